@@ -1,0 +1,113 @@
+package rules
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/strictyaml"
+)
+
+type sandboxConfig struct {
+	strictyaml.Line
+	Name   label     `yaml:"name"`
+	From   []network `yaml:"from"`
+	Routes []label   `yaml:"routes,filled"`
+}
+
+// sandbox is the policy that one entry of sandboxes gives its callers.
+type sandbox struct {
+	name   label
+	routes map[label]bool // nil is every route
+}
+
+// Caller is one sandbox: one source address, under the policy of the range it is in. The zero Caller may do nothing.
+type Caller struct {
+	sandbox *sandbox
+	source  netip.Addr
+}
+
+// Name is the name of the caller's entry in sandboxes, or "local".
+func (c Caller) Name() string {
+	if c.sandbox == nil {
+		return ""
+	}
+	return string(c.sandbox.name)
+}
+
+func (c Caller) mayUse(r *Route) bool {
+	return c.sandbox != nil && (c.sandbox.routes == nil || c.sandbox.routes[r.name])
+}
+
+// sandboxes finds the narrowest range that holds an address, with one lookup for each length of prefix in use.
+type sandboxes struct {
+	byRange map[netip.Prefix]*sandbox
+	lengths []int // longest first
+}
+
+var loopbackOnly = []sandboxConfig{{
+	Name: "local",
+	From: []network{{netip.MustParsePrefix("127.0.0.0/8")}, {netip.MustParsePrefix("::1/128")}},
+}}
+
+func compileSandboxes(configs []sandboxConfig, routeNames map[label]bool) (sandboxes, error) {
+	if len(configs) == 0 {
+		configs = loopbackOnly
+	}
+	all := sandboxes{byRange: map[netip.Prefix]*sandbox{}}
+	names, lengths := map[label]bool{}, map[int]bool{}
+	for _, c := range configs {
+		s, err := c.compile(routeNames)
+		if err != nil {
+			return all, err
+		}
+		if names[c.Name] {
+			return all, c.Errorf("two sandboxes are named %q", c.Name)
+		}
+		names[c.Name] = true
+		for _, from := range c.From {
+			if other := all.byRange[from.Prefix]; other != nil && other != s {
+				return all, c.Errorf("from %q: sandbox %q has the same range", from, other.name)
+			}
+			all.byRange[from.Prefix], lengths[from.Bits()] = s, true
+		}
+	}
+	all.lengths = slices.Sorted(maps.Keys(lengths))
+	slices.Reverse(all.lengths)
+	return all, nil
+}
+
+func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
+	if c.Name == "" || len(c.From) == 0 {
+		return nil, c.Errorf("a sandbox needs both name and from")
+	}
+	s := &sandbox{name: c.Name}
+	if c.Routes != nil {
+		s.routes = map[label]bool{}
+	}
+	for _, name := range c.Routes {
+		if !routeNames[name] {
+			var known []string
+			for _, route := range slices.Sorted(maps.Keys(routeNames)) {
+				known = append(known, string(route))
+			}
+			return nil, c.Errorf("sandbox %q: no route is named %q; %s", c.Name, name, strictyaml.Suggest(string(name), known))
+		}
+		s.routes[name] = true
+	}
+	return s, nil
+}
+
+// Identify says which sandbox a source address is.
+func (p *Policy) Identify(source netip.Addr) (Caller, error) {
+	source = source.Unmap().WithZone("")
+	for _, bits := range p.sandboxes.lengths {
+		if prefix, err := source.Prefix(bits); err == nil {
+			if s := p.sandboxes.byRange[prefix]; s != nil {
+				return Caller{s, source}, nil
+			}
+		}
+	}
+	return Caller{}, &Refusal{Code: refusal.SandboxUnknown, What: "this client's address belongs to no sandbox", Key: "sandboxes[].from"}
+}

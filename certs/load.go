@@ -1,0 +1,116 @@
+package certs
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+)
+
+const (
+	maxPEMSize = 1 << 20
+	minRSABits = 2048
+)
+
+// loadSigner reads a CA and checks that clients would accept what it signs.
+func loadSigner(certFile, keyFile string) (*signer, error) {
+	certPEM, err := readPEM(certFile)
+	if err != nil {
+		return nil, fmt.Errorf("reading the CA's certificate: %w", err)
+	}
+	keyPEM, err := readPEM(keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("reading the CA's key: %w", err)
+	}
+	ca, err := parseSigner(certPEM, keyPEM)
+	if err != nil {
+		return nil, fmt.Errorf("the CA in %q and %q: %w", certFile, keyFile, err)
+	}
+	return ca, nil
+}
+
+func readPEM(path string) ([]byte, error) {
+	f, err := os.Open(path) //nolint:gosec // the operator names the file
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxPEMSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxPEMSize {
+		return nil, fmt.Errorf("%q is larger than 1 MiB", path)
+	}
+	// A chain joined from several files can have a byte order mark before each part.
+	return bytes.ReplaceAll(data, []byte("\ufeff"), nil), nil
+}
+
+func parseSigner(certPEM, keyPEM []byte) (*signer, error) {
+	if bytes.Contains(keyPEM, []byte("ENCRYPTED")) {
+		return nil, errors.New("the key is encrypted; decrypt it with `openssl pkey`")
+	}
+	pair, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil {
+		return nil, fmt.Errorf("want PEM certificates, and the key of the first one: %w", err)
+	}
+	// The PEM decoder skips a damaged block, which would make another certificate the root.
+	if len(pair.Certificate) != bytes.Count(certPEM, []byte("-----BEGIN CERTIFICATE-----")) {
+		return nil, errors.New("a certificate's PEM block is damaged")
+	}
+	chain, err := x509.ParseCertificates(slices.Concat(pair.Certificate...))
+	if err != nil {
+		return nil, err
+	}
+	for i, cert := range chain {
+		if err := checkCA(cert, chain[:i]); err != nil {
+			return nil, fmt.Errorf("certificate %q %w", cert.Subject, err)
+		}
+	}
+	key, ok := pair.PrivateKey.(crypto.Signer)
+	if !ok {
+		return nil, errors.New("the key cannot sign")
+	}
+	return &signer{key: key, chain: chain}, nil
+}
+
+// checkCA says why cert cannot stand above the CAs below it. Its errors continue a sentence.
+func checkCA(cert *x509.Certificate, below []*x509.Certificate) error {
+	now := time.Now()
+	rsaKey, isRSA := cert.PublicKey.(*rsa.PublicKey)
+	switch {
+	case !cert.IsCA:
+		return errors.New("is not a CA: it lacks basicConstraints CA:TRUE")
+	case cert.KeyUsage != 0 && cert.KeyUsage&x509.KeyUsageCertSign == 0:
+		return errors.New("lacks the key usage keyCertSign")
+	case !servesTLS(cert):
+		return errors.New("lacks the extended key usage serverAuth")
+	case isRSA && rsaKey.N.BitLen() < minRSABits:
+		return fmt.Errorf("has an RSA key of fewer than %d bits", minRSABits)
+	case now.Before(cert.NotBefore):
+		return fmt.Errorf("is not valid until %s", cert.NotBefore.Format(time.RFC3339))
+	case now.After(cert.NotAfter):
+		return fmt.Errorf("expired on %s", cert.NotAfter.Format(time.DateOnly))
+	case cert.MaxPathLen >= 0 && cert.MaxPathLen < len(below):
+		return fmt.Errorf("has a path length of %d, too short for the chain", cert.MaxPathLen)
+	case len(below) == 0:
+		return nil
+	}
+	if err := below[len(below)-1].CheckSignatureFrom(cert); err != nil {
+		return fmt.Errorf("did not sign the certificate before it: %w", err)
+	}
+	return nil
+}
+
+func servesTLS(cert *x509.Certificate) bool {
+	return len(cert.ExtKeyUsage)+len(cert.UnknownExtKeyUsage) == 0 ||
+		slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageServerAuth) ||
+		slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageAny)
+}

@@ -1,0 +1,179 @@
+// Package mitm is the sandbox's side of Postern. It accepts connections,
+// answers CONNECT, terminates TLS, and gives every request to one Handler
+// together with what it learned of the connection.
+//
+// It judges no target and opens no connection. Any well-formed name gets a
+// certificate, so that a refusal arrives inside TLS, where a client can read
+// it. The Handler must therefore check on every request that the source is a
+// sandbox and that the CONNECT target, the SNI and the Host agree; package
+// rules does both.
+//
+// Use one Server for all listeners, since connection limits are per Server.
+package mitm
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/elazarl/goproxy"
+
+	"github.com/postern-proxy/postern/internal/http1"
+	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/rules"
+)
+
+// Handler decides and answers. Its methods are called concurrently and must not change from.
+type Handler interface {
+	// ServeCall serves every request but the explicit port's CONNECT, on any listener or HTTP version.
+	ServeCall(w http.ResponseWriter, r *http.Request, from *rules.Arrival)
+	// Admit says whether the source of a CONNECT is a sandbox. An error goes to Refuse.
+	Admit(from *rules.Arrival) error
+	// Refuse answers and logs what never became a call: a bad head or a bad CONNECT.
+	Refuse(w http.ResponseWriter, from *rules.Arrival, err error)
+	// Dropped logs a connection that could not be answered. It must not block.
+	Dropped(from *rules.Arrival, err *refusal.Error)
+}
+
+// Leaves provides the certificate for a canonical host name or IP literal.
+type Leaves interface {
+	Leaf(ctx context.Context, host string) (*tls.Certificate, error)
+}
+
+// Server serves sandboxes on any number of listeners.
+type Server struct {
+	handler Handler
+	leaves  Leaves
+	tls     *tls.Config
+	door    *goproxy.ProxyHttpServer
+	h2      *h2Server
+	conns   *connTable
+	calls   atomic.Int64 // a call can outlast its connection
+
+	drain, life     context.Context // done when Shutdown begins, and when it stops waiting
+	startDrain, end context.CancelFunc
+}
+
+// NewServer returns a Server that is not yet listening.
+func NewServer(h Handler, leaves Leaves) *Server {
+	s := &Server{handler: h, leaves: leaves, door: newDoor(), conns: newConnTable()}
+	s.drain, s.startDrain = context.WithCancel(context.Background())
+	s.life, s.end = context.WithCancel(context.Background())
+	s.tls = s.newTLSConfig()
+	s.h2 = s.newH2Server()
+	return s
+}
+
+// ServeProxy serves clients that know they use a proxy. It closes l, and returns nil after Shutdown.
+func (s *Server) ServeProxy(l net.Listener) error { return s.accept(l, s.serveExplicit) }
+
+// ServeTransparent serves connections that were redirected or steered to l by
+// DNS. It closes l, and returns nil after Shutdown.
+func (s *Server) ServeTransparent(l net.Listener) error {
+	return s.accept(l, func(c *conn) {
+		c.from.Transparent, c.from.Destination = true, destination(c.Conn)
+		s.serveStream(c)
+	})
+}
+
+// Open returns the number of open connections, hijacked ones included.
+func (s *Server) Open() int { return s.conns.len() }
+
+func (s *Server) accept(l net.Listener, serve func(*conn)) error {
+	const minPause, maxPause = 5 * time.Millisecond, time.Second
+
+	defer l.Close()
+	defer context.AfterFunc(s.drain, func() { _ = l.Close() })()
+	pause := minPause
+	for {
+		raw, err := l.Accept()
+		switch {
+		case err == nil:
+			pause = minPause
+			s.start(raw, serve)
+		case s.drain.Err() != nil:
+			return nil
+		case transient(err):
+			select {
+			case <-time.After(pause):
+			case <-s.drain.Done():
+				return nil
+			}
+			pause = min(2*pause, maxPause)
+		default:
+			return err
+		}
+	}
+}
+
+// transient reports a shortage, or a fault of one connection rather than of the listener.
+func transient(err error) bool {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	return ok && errno != syscall.EBADF && errno != syscall.EINVAL && errno != syscall.ENOTSOCK
+}
+
+func (s *Server) start(raw net.Conn, serve func(*conn)) {
+	source := addrPort(raw.RemoteAddr()).Addr()
+	c := &conn{Conn: raw, table: s.conns, from: &rules.Arrival{Source: source}}
+	if err := s.conns.add(c, source); err != nil {
+		_ = raw.Close()
+		s.handler.Dropped(c.from, err)
+		return
+	}
+	if s.drain.Err() != nil { // Shutdown may have seen an empty table already
+		_ = c.Close()
+		return
+	}
+	go serve(c)
+}
+
+// serveHTTP1 returns when stream is closed or hijacked.
+func (s *Server) serveHTTP1(stream net.Conn, from *rules.Arrival, h http.HandlerFunc) {
+	http1.Server{
+		Handler: h,
+		Refuse:  func(w http.ResponseWriter, err *refusal.Error) { s.handler.Refuse(w, from, err) },
+		Drain:   s.drain,
+	}.Serve(s.life, stream)
+}
+
+func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, from *rules.Arrival) {
+	s.calls.Add(1)
+	defer s.calls.Add(-1)
+	s.handler.ServeCall(w, r, from)
+}
+
+// Shutdown closes the listeners and idle connections, and waits for calls in
+// progress. If ctx ends first, it cuts what is left, hijacked connections too,
+// gives those calls up to a second to return, and returns ctx's error.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.startDrain()
+	err := s.awaitQuiet(ctx)
+	// Sockets go first, so that a cancelled call cannot end its answer cleanly.
+	s.conns.closeAll()
+	s.end()
+	if err != nil {
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = s.awaitQuiet(grace)
+	}
+	return err
+}
+
+func (s *Server) awaitQuiet(ctx context.Context) error {
+	poll := time.NewTicker(10 * time.Millisecond)
+	defer poll.Stop()
+	for s.Open() > 0 || s.calls.Load() > 0 {
+		s.h2.goAway() // each round, for a connection that was being handed over in the last
+		select {
+		case <-poll.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

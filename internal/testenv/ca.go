@@ -11,7 +11,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"testing"
 	"time"
 )
 
@@ -20,12 +19,12 @@ type CA struct {
 	File string // the root, as PEM
 	Pool *x509.CertPool
 
-	t    testing.TB
+	t    T
 	root tls.Certificate
 }
 
 // NewCA makes a CA that lasts as long as the test.
-func NewCA(t testing.TB) *CA {
+func NewCA(t T) *CA {
 	t.Helper()
 	ca := &CA{File: filepath.Join(t.TempDir(), "origin-ca.pem"), Pool: x509.NewCertPool(), t: t}
 	ca.root = ca.sign(&x509.Certificate{
@@ -39,6 +38,9 @@ func NewCA(t testing.TB) *CA {
 	must(t, os.WriteFile(ca.File, text, 0o600))
 	return ca
 }
+
+// Root returns the CA's own certificate and key, for a program that signs with them.
+func (ca *CA) Root() tls.Certificate { return ca.root }
 
 // Leaf returns a server certificate for the given DNS names and IP literals.
 func (ca *CA) Leaf(names ...string) tls.Certificate {
@@ -76,7 +78,7 @@ func (ca *CA) sign(template *x509.Certificate) tls.Certificate {
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
 }
 
-func must(t testing.TB, err error) {
+func must(t T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

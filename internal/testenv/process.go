@@ -1,8 +1,9 @@
 package testenv
 
 import (
+	"net"
 	"os/exec"
-	"testing"
+	"syscall"
 	"time"
 )
 
@@ -13,7 +14,7 @@ type Process struct {
 }
 
 // Start starts cmd, and kills it when the test ends.
-func Start(t testing.TB, cmd *exec.Cmd) *Process {
+func Start(t T, cmd *exec.Cmd) *Process {
 	t.Helper()
 	dieWithParent(cmd)
 	must(t, cmd.Start())
@@ -46,4 +47,22 @@ func (p *Process) Await(ready func() bool) bool {
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // it may have exited already
 	<-p.exited
+}
+
+// Stop asks the process to end, and kills it if that takes ten seconds.
+func (p *Process) Stop() {
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // it may have exited already
+	select {
+	case <-p.exited:
+	case <-time.After(10 * time.Second):
+		p.Kill()
+	}
+}
+
+// AwaitPort is Await for a server that is ready once it accepts a connection at address.
+func (p *Process) AwaitPort(address string) bool {
+	return p.Await(func() bool {
+		conn, err := net.DialTimeout("tcp", address, time.Second)
+		return err == nil && conn.Close() == nil
+	})
 }

@@ -32,7 +32,7 @@ func findModuleRoot() string {
 }
 
 // Program returns the path of a program in .tools/ or on PATH, or skips the test.
-func Program(t testing.TB, name string) string {
+func Program(t T, name string) string {
 	t.Helper()
 	for _, candidate := range []string{
 		filepath.Join(moduleRoot, ".tools", "conda", "bin", name),

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"testing"
 	"time"
 
 	"github.com/hashicorp/vault/api"
@@ -24,7 +23,7 @@ type Vault struct {
 }
 
 // StartVault starts a Vault that is killed when the test ends.
-func StartVault(t testing.TB) *Vault {
+func StartVault(t T) *Vault {
 	t.Helper()
 	program := Program(t, "vault")
 	var err error
@@ -39,7 +38,7 @@ func StartVault(t testing.TB) *Vault {
 	return nil
 }
 
-func startVault(t testing.TB, program string) (*Vault, error) {
+func startVault(t T, program string) (*Vault, error) {
 	t.Helper()
 	address := FreeAddress(t)
 	vault := &Vault{Address: "http://" + address, Token: "root-" + rand.Text()}
@@ -68,7 +67,7 @@ func startVault(t testing.TB, program string) (*Vault, error) {
 	return vault, nil
 }
 
-func newVaultClient(t testing.TB, vault *Vault) *api.Client {
+func newVaultClient(t T, vault *Vault) *api.Client {
 	t.Helper()
 	transport := &http.Transport{DisableKeepAlives: true}
 	client, err := api.NewClient(&api.Config{Address: vault.Address, HttpClient: &http.Client{Transport: transport}})
@@ -79,7 +78,7 @@ func newVaultClient(t testing.TB, vault *Vault) *api.Client {
 }
 
 // FreeAddress returns a loopback host:port that was free a moment ago.
-func FreeAddress(t testing.TB) string {
+func FreeAddress(t T) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

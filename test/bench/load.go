@@ -1,0 +1,78 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"net"
+	"net/http"
+)
+
+// A caller makes one call and checks the reply.
+type caller func() error
+
+// A workload sets up callers that run side by side. Their connections close when ctx ends.
+type workload func(ctx context.Context, c client) ([]caller, error)
+
+// keptAlive is HTTP/1.1 clients that each keep one connection.
+func keptAlive(clients int, p page) workload {
+	return func(ctx context.Context, c client) ([]caller, error) {
+		callers := make([]caller, clients)
+		for i := range callers {
+			conn, err := c.open(ctx)
+			if err != nil {
+				return nil, err
+			}
+			callers[i] = func() error { return conn.get(p) }
+		}
+		return callers, nil
+	}
+}
+
+// reconnecting is HTTP/1.1 clients that make a full handshake for every call.
+func reconnecting(clients int) workload {
+	return func(ctx context.Context, c client) ([]caller, error) {
+		callers := make([]caller, clients)
+		for i := range callers {
+			callers[i] = func() error {
+				ctx, hangUp := context.WithCancel(ctx)
+				defer hangUp()
+				conn, err := c.open(ctx)
+				if err != nil {
+					return err
+				}
+				return conn.get(smallPage)
+			}
+		}
+		return callers, nil
+	}
+}
+
+// multiplexed is HTTP/2 connections that each carry several calls at once.
+func multiplexed(connections, streams int) workload {
+	return func(ctx context.Context, c client) ([]caller, error) {
+		transport := &http.Transport{
+			Protocols:      new(http.Protocols),
+			DialTLSContext: func(context.Context, string, string) (net.Conn, error) { return c.dial(ctx, "h2") },
+		}
+		transport.Protocols.SetHTTP2(true)
+		request := smallPage.request.WithContext(ctx)
+		var callers []caller
+		for range connections {
+			conn, err := transport.NewClientConn(ctx, "https", originAuthority)
+			if err != nil {
+				return nil, err
+			}
+			for range streams {
+				callers = append(callers, func() error {
+					reply, err := conn.RoundTrip(request)
+					if err != nil {
+						return err
+					}
+					return smallPage.check(reply)
+				})
+			}
+		}
+		return callers, nil
+	}
+}

@@ -1,0 +1,9 @@
+//go:build !linux
+
+package main
+
+import "log"
+
+func main() {
+	log.Fatal("the benchmark needs Linux, for network namespaces and CPU pinning")
+}

@@ -49,6 +49,9 @@ func (c *call) run(handler http.Handler) ending {
 	defer c.cancel()
 	returned := c.handle(handler)
 	if c.hijacked {
+		if !returned {
+			return endReset
+		}
 		return endHijacked
 	}
 	// Silence after the client left is no answer, and must not become an empty 200.
@@ -76,7 +79,7 @@ func (c *call) handle(handler http.Handler) (returned bool) {
 
 func (c *call) ending(complete bool) ending {
 	switch {
-	case !complete && c.framing == untilClose:
+	case !complete && c.http10 && c.framing != byLength:
 		return endReset
 	case complete && !c.closing:
 		return endReuse
@@ -200,7 +203,6 @@ func (c *call) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	c.detach()
 	c.hijacked = true
-	c.header = c.header.Clone() // the handler may go on using it
 	c.response.release()
 	_ = c.conn.SetDeadline(time.Time{})
 	const writerSize = 256 // enough for a tunnel's head; larger writes bypass it

@@ -34,7 +34,7 @@ var inputs = sync.Pool{New: func() any {
 }}
 
 func newInput(conn net.Conn, ahead []byte) *input {
-	in := inputs.Get().(*input) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	in := inputs.Get().(*input)
 	in.conn, in.ahead = conn, ahead
 	return in
 }

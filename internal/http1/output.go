@@ -17,7 +17,7 @@ type output struct{ *bufio.Writer }
 var outputs = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBufferSize) }}
 
 func newOutput(conn net.Conn) output {
-	w := outputs.Get().(*bufio.Writer) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	w := outputs.Get().(*bufio.Writer)
 	w.Reset(conn)
 	return output{w}
 }

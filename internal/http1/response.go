@@ -67,7 +67,7 @@ func (w *response) init(conn net.Conn, req *http.Request, owner *call) {
 	w.head, w.connect = req.Method == http.MethodHead, req.Method == http.MethodConnect
 	w.http10, w.wantsClose = req.ProtoMinor == 0, req.Close
 	w.oweContinue = !w.http10 && expectsContinue(req.Header)
-	w.scratch = scratches.Get().(*scratch) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	w.scratch = scratches.Get().(*scratch)
 	w.header, w.held = w.scratch.header, w.scratch.held[:0]
 }
 
@@ -76,11 +76,11 @@ func (w *response) release() {
 		w.out.release()
 	}
 	const maxPooledFields = 64
-	if !w.hijacked && len(w.header) <= maxPooledFields { // a hijacker may have kept the map
-		clear(w.header)
-		scratches.Put(w.scratch)
-	}
-	if !w.hijacked {
+	if !w.hijacked { // a hijacker is still running, and may use the map
+		if len(w.header) <= maxPooledFields {
+			clear(w.header)
+			scratches.Put(w.scratch)
+		}
 		w.header = nil
 	}
 	w.scratch, w.held, w.out = nil, nil, output{}

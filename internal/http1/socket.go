@@ -77,7 +77,7 @@ func socketEmpty(conn net.Conn) bool {
 	var peeked error
 	err = raw.Control(func(fd uintptr) {
 		var one [1]byte
-		_, _, peeked = syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT) //nolint:gosec // descriptors are ints
+		_, _, peeked = syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
 	})
 	return err == nil && errors.Is(peeked, syscall.EAGAIN)
 }

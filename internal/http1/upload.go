@@ -124,7 +124,7 @@ func (u *upload) invited() bool {
 // copy reports whether the whole body went out, and any error in reading it.
 // A failure to write is left for the answer's reader to find.
 func (u *upload) copy(streaming bool) (whole bool, err error) {
-	buf := pieces.Get().(*piece) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	buf := pieces.Get().(*piece)
 	defer pieces.Put(buf)
 	chunked := u.left < 0
 	for !u.stopped.Load() {

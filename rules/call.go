@@ -21,13 +21,14 @@ type Arrival struct {
 	Destination netip.AddrPort
 }
 
-// Host is the best name for where the connection was going, or the zero Host.
-func (a *Arrival) Host() Host {
-	if a.Connect.Host.IsValid() {
-		return a.Connect.Host
+// Target is where the connection seems to be going, for the log. Its Host may be zero.
+func (a *Arrival) Target() Target {
+	t := Target{a.Connect.Host, a.Connect.Port, a.TLS}
+	if a.Transparent {
+		t.Host, _ = ParseHost(a.ServerName)
+		t.Port = a.Destination.Port()
 	}
-	host, _ := ParseHost(a.ServerName)
-	return host
+	return t
 }
 
 // Call is a request reduced to one canonical target.

@@ -27,6 +27,14 @@ type Credential struct {
 	overPlainHTTP bool
 }
 
+// Source says where the secret is kept, for an operator to read.
+func (c *Credential) Source() string {
+	if c.File != "" {
+		return "the file " + c.File
+	}
+	return "the field " + c.Vault.Field + " of " + c.Vault.Path + " in Vault"
+}
+
 // VaultRef is one field of a secret, with Path as `vault kv get` takes it.
 type VaultRef struct{ Path, Field string }
 

@@ -86,13 +86,18 @@ func (p *Policy) DecideURL(source netip.Addr, verb, url string) (*Grant, error) 
 	if err != nil {
 		return nil, err
 	}
+	return p.DecideURLAs(caller, verb, url)
+}
+
+// DecideURLAs is DecideURL for a caller that is already known.
+func (p *Policy) DecideURLAs(caller Caller, verb, url string) (*Grant, error) {
 	url, _, _ = strings.Cut(url, "#")
 	_, authority, _, _ := splitURL(url)
 	r := &http.Request{Method: verb, RequestURI: url, Host: authority, ProtoMajor: 1}
 	if method(verb) == webSocket {
 		r.Method, r.Header = http.MethodGet, http.Header{"Upgrade": {"websocket"}}
 	}
-	call, err := NewCall(caller, &Arrival{Source: source}, r)
+	call, err := NewCall(caller, &Arrival{}, r)
 	if err != nil {
 		return nil, err
 	}

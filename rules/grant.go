@@ -63,4 +63,9 @@ func (g *Grant) Opens(addr netip.Addr) bool {
 	return g.Check() == nil && slices.ContainsFunc(g.route.addresses, func(n network) bool { return n.Contains(addr.Unmap()) })
 }
 
+// AllowsTrailer reports whether a request trailer of this name could change nothing that was decided.
+func (g *Grant) AllowsTrailer(name string) bool {
+	return !isOverride(name) && (g.credential == nil || !g.credential.Displaces(name))
+}
+
 func (m method) isFetch() bool { return m == http.MethodGet || m == http.MethodHead }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -42,6 +43,7 @@ func (c Caller) mayUse(r *Route) bool {
 
 // sandboxes finds the narrowest range that holds an address, with one lookup for each length of prefix in use.
 type sandboxes struct {
+	listed  []*sandbox
 	byRange map[netip.Prefix]*sandbox
 	lengths []int // longest first
 }
@@ -65,7 +67,7 @@ func compileSandboxes(configs []sandboxConfig, routeNames map[label]bool) (sandb
 		if names[c.Name] {
 			return all, c.Errorf("two sandboxes are named %q", c.Name)
 		}
-		names[c.Name] = true
+		names[c.Name], all.listed = true, append(all.listed, s)
 		for _, from := range c.From {
 			if other := all.byRange[from.Prefix]; other != nil && other != s {
 				return all, c.Errorf("from %q: sandbox %q has the same range", from, other.name)
@@ -110,4 +112,16 @@ func (p *Policy) Identify(source netip.Addr) (Caller, error) {
 		}
 	}
 	return Caller{}, &Refusal{Code: refusal.SandboxUnknown, What: "this client's address belongs to no sandbox", Key: "sandboxes[].from"}
+}
+
+// CallerNamed stands for a caller of the named entry of sandboxes, or of the first entry if name is empty.
+func (p *Policy) CallerNamed(name string) (Caller, error) {
+	var names []string
+	for _, s := range p.sandboxes.listed {
+		if name == "" || string(s.name) == name {
+			return Caller{sandbox: s}, nil
+		}
+		names = append(names, string(s.name))
+	}
+	return Caller{}, fmt.Errorf("no sandbox is named %q; %s", name, strictyaml.Suggest(name, names))
 }

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+)
+
+type checkResult struct {
+	File     string   `json:"file"`
+	Valid    bool     `json:"valid"`
+	Routes   int      `json:"routes"`
+	Warnings []string `json:"warnings,omitempty"`
+	Error    string   `json:"error,omitempty"`
+}
+
+func (r checkResult) String() string {
+	if !r.Valid {
+		return "" // the error goes to standard error
+	}
+	var text strings.Builder
+	for _, warning := range r.Warnings {
+		fmt.Fprintf(&text, "warning: %s\n", warning)
+	}
+	fmt.Fprintf(&text, "%s is valid: %s\n", r.File, english.Plural(r.Routes, "route", ""))
+	return text.String()
+}
+
+func checkCommand(config *configFlag) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Validate the config",
+		Long:  "Validate the config, offline: no secret is read and no socket is opened.",
+		Args:  cobra.NoArgs,
+	}
+	show := jsonFlag[checkResult](cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		policy, err := config.load()
+		if err != nil {
+			_ = show(checkResult{File: config.file(), Error: err.Error()})
+			return err
+		}
+		return show(checkResult{File: config.file(), Valid: true, Routes: len(policy.Routes()), Warnings: policy.Warnings()})
+	}
+	return cmd
+}

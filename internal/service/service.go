@@ -1,0 +1,132 @@
+// Package service puts Postern's packages together into a running proxy.
+package service
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/postern-proxy/postern/certs"
+	"github.com/postern-proxy/postern/internal/telemetry"
+	"github.com/postern-proxy/postern/mitm"
+	"github.com/postern-proxy/postern/proxy"
+	"github.com/postern-proxy/postern/resolver"
+	"github.com/postern-proxy/postern/rules"
+	"github.com/postern-proxy/postern/vaultcreds"
+)
+
+// Service is a proxy with its CA, credentials, log and metrics.
+type Service struct {
+	settings    rules.Settings
+	authority   *certs.Authority
+	credentials *vaultcreds.Reader
+	log         *telemetry.Log
+	metrics     *telemetry.Metrics
+	policy      *rules.Policy
+	ready       atomic.Bool
+}
+
+// Open prepares everything that needs no port. The CA's certificate is on disk when it returns.
+func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
+	settings := policy.Settings()
+	if settings.StateDir == "" {
+		_, err := rules.DefaultStateDir()
+		return nil, err
+	}
+	credentials, err := vaultcreds.New(vaultcreds.Options{Vault: settings.Vault, UseVault: policy.UsesVault()})
+	if err != nil {
+		return nil, err
+	}
+	authority, err := certs.Open(certs.Options{Dir: settings.StateDir, CertFile: settings.CA.CertFile, KeyFile: settings.CA.KeyFile})
+	if err != nil {
+		credentials.Close()
+		return nil, err
+	}
+	s := &Service{settings: settings, authority: authority, credentials: credentials, log: log, metrics: telemetry.NewMetrics(), policy: policy}
+	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
+		func() float64 { return float64(log.Dropped()) })
+	return s, nil
+}
+
+// Close releases what Open made.
+func (s *Service) Close() {
+	s.authority.Close()
+	s.credentials.Close()
+}
+
+// Serve runs until ctx is done or a listener fails. It then gives calls in progress the time to drain, and closes the listeners.
+func (s *Service) Serve(ctx context.Context, listeners *Listeners, drain time.Duration) error {
+	defer listeners.Close()
+	reserved := listeners.addresses()
+	if vault := s.credentials.VaultAddress(); vault != "" {
+		reserved = append(reserved, vault)
+	}
+	pool, err := resolver.NewPool(resolver.Options{Upstream: s.settings.Upstream, Reserved: reserved})
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	calls := proxy.New(proxy.Options{Policy: s.policy, Pool: pool, Credentials: s.credentials, Observe: s.observe})
+	front := mitm.NewServer(calls, s.authority)
+	s.metrics.Gauge("postern_connections", "Open connections from sandboxes.", func() float64 { return float64(front.Open()) })
+
+	// DNS and metrics outlast the drain: calls in progress may still need them.
+	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var running sync.WaitGroup
+	run := func(serve func() error) {
+		running.Go(func() {
+			if err := serve(); err != nil {
+				fail(listenerError{err})
+			}
+		})
+	}
+	if listeners.Proxy != nil {
+		run(func() error { return front.ServeProxy(listeners.Proxy) })
+	}
+	for _, listener := range listeners.Transparent {
+		run(func() error { return front.ServeTransparent(listener) })
+	}
+	if listeners.DNSPackets != nil {
+		names := &resolver.DNSServer{Allow: calls.Resolves, Answer: s.settings.Listen.DNSAnswer}
+		run(func() error { return names.Serve(background, listeners.DNSPackets, listeners.DNSStreams) })
+	}
+	if listeners.Metrics != nil {
+		run(func() error { return serveHTTP(background, listeners.Metrics, s.metrics.Handler(s.ready.Load)) })
+	}
+	s.ready.Store(true)
+
+	<-ctx.Done()
+	s.ready.Store(false)
+	deadline, cancel := context.WithTimeout(background, drain)
+	defer cancel()
+	_ = front.Shutdown(deadline) // calls that it had to cut are in the log
+	stopBackground()
+	running.Wait()
+	if failed, ok := errors.AsType[listenerError](context.Cause(ctx)); ok {
+		return failed
+	}
+	return nil
+}
+
+// listenerError tells a listener's failure from an ordinary stop.
+type listenerError struct{ error }
+
+func (s *Service) observe(r *telemetry.Record) {
+	s.metrics.Observe(r)
+	s.log.Observe(r)
+}
+
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/textproto"
+	"strings"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/postern-proxy/postern/vaultcreds"
+)
+
+// decoder undoes one content encoding.
+type decoder func(io.Reader) (io.ReadCloser, error)
+
+// decoders holds every encoding that Postern reads.
+var decoders = map[string]decoder{
+	"identity": nil,
+	"gzip":     decodeGzip,
+	"x-gzip":   decodeGzip,
+	"deflate":  zlib.NewReader,
+	"br":       func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(brotli.NewReader(r)), nil },
+	"zstd":     decodeZstd,
+}
+
+func decodeGzip(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
+
+func decodeZstd(r io.Reader) (io.ReadCloser, error) {
+	const window = 8 << 20 // RFC 9659's limit for HTTP
+	d, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window))
+	if err != nil {
+		return nil, err
+	}
+	return d.IOReadCloser(), nil
+}
+
+// decoderFor returns nil for a body that is not encoded, or that is not readable.
+func decoderFor(response *http.Response) (decode decoder, readable bool) {
+	encodings := response.Header["Content-Encoding"]
+	if len(encodings) == 0 || response.ContentLength == 0 || len(encodings) == 1 && encodings[0] == "" {
+		return nil, true
+	}
+	decode, readable = decoders[strings.ToLower(encodings[0])]
+	if len(encodings) > 1 || decode != nil && response.StatusCode == http.StatusPartialContent {
+		return nil, false
+	}
+	return decode, readable
+}
+
+// describeDecoded removes what is true of the encoded bytes alone.
+func describeDecoded(h http.Header) {
+	for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Accept-Ranges"} {
+		delete(h, name)
+	}
+}
+
+// offerReadableEncodings keeps the origin from choosing a compression that would hide an echoed secret.
+func offerReadableEncodings(h http.Header) {
+	delete(h, "Sec-Websocket-Extensions")
+	delete(h, "Grpc-Accept-Encoding")
+	delete(h, "Connect-Accept-Encoding")
+	offers := h["Accept-Encoding"]
+	if offers == nil || len(offers) == 1 && offers[0] == "gzip" && h["Range"] == nil {
+		return
+	}
+	var kept []string
+	for offer := range strings.SplitSeq(strings.Join(offers, ","), ",") {
+		name, _, _ := strings.Cut(offer, ";")
+		if _, ok := decoders[strings.ToLower(textproto.TrimString(name))]; ok {
+			kept = append(kept, textproto.TrimString(offer))
+		}
+	}
+	if kept == nil || h["Range"] != nil { // a slice of a compressed body cannot be decoded
+		kept = []string{"identity"}
+	}
+	h["Accept-Encoding"] = []string{strings.Join(kept, ", ")}
+}
+
+// hidesMessages finds compression inside a body's own framing. In gRPC proper, the scrubber sees each message's flag.
+func hidesMessages(h http.Header) bool {
+	compressed := func(name string) bool { return h[name] != nil && h.Get(name) != "identity" }
+	return compressed("Connect-Content-Encoding") || compressed("Grpc-Encoding") && framingOf(h) != vaultcreds.GRPC
+}
+
+// relayEncoded passes on a compressed body unchanged, while a decoder counts what it expands to.
+func (c *call) relayEncoded(body io.Reader, decode decoder) error {
+	buf, _ := buffers.Get().(*buffer)
+	defer buffers.Put(buf)
+	relay := &laggingRelay{call: c, src: body, buf: buf, left: c.grant.Limits().Response}
+	decoded, err := decode(relay)
+	if err == nil {
+		defer func() { _ = decoded.Close() }()
+		err = c.pump(unscrubbed{io.Discard}, decoded, nil)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if _, err := io.Copy(io.Discard, relay); err != nil {
+		return err
+	}
+	return relay.pass()
+}
+
+// laggingRelay feeds a decoder, and sends each piece to the sandbox once the
+// decoder asks for the next: by then the piece has been counted.
+type laggingRelay struct {
+	call          *call
+	src           io.Reader
+	buf           *buffer
+	piece, unread []byte
+	left          int64
+	err           error
+}
+
+func (l *laggingRelay) Read(p []byte) (int, error) {
+	// The final piece completes the answer, so it waits until the decoder has finished.
+	for len(l.unread) == 0 && l.err == nil {
+		if l.err = l.pass(); l.err != nil {
+			break
+		}
+		var n int
+		n, l.err = l.src.Read(l.buf[:])
+		if l.left -= int64(n); l.left < 0 {
+			n, l.err = 0, errResponseTooLarge(l.call.grant)
+		}
+		l.piece, l.unread = l.buf[:n], l.buf[:n]
+	}
+	if len(l.unread) == 0 {
+		return 0, l.err
+	}
+	n := copy(p, l.unread)
+	l.unread = l.unread[n:]
+	return n, nil
+}
+
+func (l *laggingRelay) pass() (err error) {
+	if len(l.piece) > 0 {
+		_, err = l.call.answer.Write(l.piece)
+	}
+	l.piece = nil
+	return err
+}

@@ -1,0 +1,94 @@
+// Package proxy is the one path that every call takes, whatever its listener or HTTP version.
+//
+// The order of the steps is fixed here and no config changes it. Hand a Proxy
+// to a mitm.Server, which terminates TLS and says how each connection arrived.
+package proxy
+
+import (
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/telemetry"
+	"github.com/postern-proxy/postern/resolver"
+	"github.com/postern-proxy/postern/rules"
+	"github.com/postern-proxy/postern/vaultcreds"
+)
+
+// Record is what is told of a call once it is over. It holds no path, header, body or secret.
+type Record = telemetry.Record
+
+// Options are a Proxy's parts. All are required.
+type Options struct {
+	Policy      *rules.Policy
+	Pool        *resolver.Pool
+	Credentials *vaultcreds.Reader
+	// Observe is given each call's record, and must neither block nor keep it.
+	Observe func(*Record)
+}
+
+// Proxy decides and forwards calls.
+type Proxy struct {
+	policy      atomic.Pointer[rules.Policy]
+	redirects   rules.Redirects
+	pool        *resolver.Pool
+	credentials *vaultcreds.Reader
+	observe     func(*Record)
+}
+
+// New returns a Proxy.
+func New(opts Options) *Proxy {
+	p := &Proxy{pool: opts.Pool, credentials: opts.Credentials, observe: opts.Observe}
+	p.policy.Store(opts.Policy)
+	return p
+}
+
+// ServeCall answers one request, and reports it once.
+func (p *Proxy) ServeCall(w http.ResponseWriter, r *http.Request, from *rules.Arrival) {
+	c := p.begin(w, r, from)
+	c.end(c.serve())
+}
+
+// Admit refuses a connection whose source is no sandbox.
+func (p *Proxy) Admit(from *rules.Arrival) error {
+	_, err := p.policy.Load().Identify(from.Source)
+	return err
+}
+
+// Refuse answers and reports a request that was too broken to become a call.
+func (p *Proxy) Refuse(w http.ResponseWriter, from *rules.Arrival, err error) {
+	c := p.begin(w, &http.Request{}, from)
+	c.record.Sandbox = p.sandboxName(from.Source)
+	c.end(err)
+}
+
+// Dropped reports a connection that could not be answered.
+func (p *Proxy) Dropped(from *rules.Arrival, err *refusal.Error) {
+	record := telemetry.Begin(telemetry.Connection, from.Source)
+	record.Sandbox, record.Target = p.sandboxName(from.Source), from.Target()
+	record.Refusal, record.Cause = err.Code, err.Cause
+	p.observe(&record)
+}
+
+// Resolves says whether the sandbox's DNS answers for a name, and reports a name that it does not.
+func (p *Proxy) Resolves(source netip.Addr, name string) bool {
+	policy := p.policy.Load()
+	host, _ := rules.ParseHost(name)
+	caller, err := policy.Identify(source)
+	if err == nil && policy.Resolves(caller, host) {
+		return true
+	}
+	record := telemetry.Begin(telemetry.DNS, source)
+	record.Sandbox, record.Target.Host, record.Refusal = caller.Name(), host, refusal.HostNotAllowed
+	if err != nil {
+		record.Refusal = refusal.CodeOf(err)
+	}
+	p.observe(&record)
+	return false
+}
+
+func (p *Proxy) sandboxName(source netip.Addr) string {
+	caller, _ := p.policy.Load().Identify(source)
+	return caller.Name()
+}

@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/postern-proxy/postern/vaultcreds"
+)
+
+type buffer [32 << 10]byte
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+// relay passes the origin's answer on, capped and scrubbed.
+func (c *call) relay(response *http.Response) error {
+	c.answer.call, c.answer.response = c, response
+	if c.r.Method == http.MethodHead || response.StatusCode == http.StatusNoContent || response.StatusCode == http.StatusNotModified {
+		c.answer.writeHead()
+		return nil
+	}
+	if response.ContentLength > c.grant.Limits().Response {
+		return errResponseTooLarge(c.grant)
+	}
+	if err := c.relayBody(response); err != nil {
+		return err
+	}
+	c.answer.writeHead()
+	if len(response.Trailer) > 0 {
+		c.maskHeader(response.Trailer)
+		c.copyResponseHeader(c.w.Header(), response.Trailer, http.TrailerPrefix)
+	}
+	return nil
+}
+
+func (c *call) relayBody(response *http.Response) error {
+	decode, readable := decoderFor(response)
+	if c.credential != nil {
+		if !readable || hidesMessages(response.Header) {
+			return errBrokeOff("the answer has an encoding that cannot be scrubbed")
+		}
+		if decode != nil {
+			describeDecoded(response.Header)
+		}
+	}
+	// A stream's head goes out now: its first event may be minutes away.
+	if response.ContentLength < 0 {
+		if _, err := c.answer.Write(nil); err != nil {
+			return err
+		}
+	}
+	switch {
+	case decode == nil:
+		return c.pump(c.sink(&c.answer, framingOf(response.Header)), response.Body, c.answer.expectLast)
+	case c.credential == nil:
+		return c.relayEncoded(response.Body, decode)
+	}
+	decoded, err := decode(response.Body)
+	if errors.Is(err, io.EOF) {
+		return nil // an empty body
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = decoded.Close() }()
+	return c.pump(c.sink(&c.answer, framingOf(response.Header)), decoded, nil)
+}
+
+// sink takes a body piece by piece.
+type sink interface {
+	io.Writer
+	// Finish takes the last piece, which may be empty.
+	Finish(p []byte) error
+	// Abort drops whatever was held back.
+	Abort()
+}
+
+// unscrubbed is the sink of a route with no credential.
+type unscrubbed struct{ io.Writer }
+
+func (u unscrubbed) Finish(p []byte) error {
+	_, err := u.Write(p)
+	return err
+}
+
+func (unscrubbed) Abort() {}
+
+func (c *call) sink(dst io.Writer, framing vaultcreds.Framing) sink {
+	if c.credential == nil {
+		return unscrubbed{dst}
+	}
+	return c.credential.Scrub(dst, framing)
+}
+
+// pump moves a body under the response limit, each piece as it arrives. It calls beforeLast, if set, ahead of the final piece.
+func (c *call) pump(dst sink, src io.Reader, beforeLast func()) error {
+	buf, _ := buffers.Get().(*buffer)
+	defer buffers.Put(buf)
+	defer dst.Abort()
+	for left := c.grant.Limits().Response; ; {
+		n, err := src.Read(buf[:])
+		c.watch.touch()
+		if left -= int64(n); left < 0 {
+			return errResponseTooLarge(c.grant)
+		}
+		if errors.Is(err, io.EOF) {
+			if beforeLast != nil {
+				beforeLast()
+			}
+			return dst.Finish(buf[:n])
+		}
+		if n > 0 {
+			if _, err := dst.Write(buf[:n]); err != nil {
+				return err
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func framingOf(h http.Header) vaultcreds.Framing {
+	if values := h["Content-Type"]; len(values) > 0 {
+		if rest, ok := strings.CutPrefix(values[0], "application/grpc"); ok && !strings.HasPrefix(rest, "-") {
+			return vaultcreds.GRPC
+		}
+	}
+	return vaultcreds.Bytes
+}

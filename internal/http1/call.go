@@ -36,7 +36,7 @@ func newCall(ctx context.Context, server *serverConn, in *input, req *http.Reque
 	ctx, c.cancel = context.WithCancel(ctx)
 	// In place, because the body delivers trailers to the request that ReadRequest made.
 	*req = *req.WithContext(ctx)
-	c.response.init(server.conn, req, c)
+	c.init(server.conn, req, c)
 	c.body.init(c, req)
 	_ = server.conn.SetReadDeadline(time.Time{})
 	if c.body.done.Load() {
@@ -60,7 +60,7 @@ func (c *call) run(handler http.Handler) ending {
 	}
 	c.detach()
 	end := c.ending(returned && c.finish())
-	c.response.release()
+	c.release()
 	_ = c.conn.SetWriteDeadline(time.Time{})
 	return end
 }
@@ -203,7 +203,7 @@ func (c *call) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	c.detach()
 	c.hijacked = true
-	c.response.release()
+	c.release()
 	_ = c.conn.SetDeadline(time.Time{})
 	const writerSize = 256 // enough for a tunnel's head; larger writes bypass it
 	return c.conn, bufio.NewReadWriter(resume(c.conn, c.server.unread), bufio.NewWriterSize(c.conn, writerSize)), nil

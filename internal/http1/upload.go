@@ -151,7 +151,7 @@ func (u *upload) copy(streaming bool) (whole bool, err error) {
 // only once the body has ended properly: with them the upload looks complete.
 func (u *upload) read(p []byte) (n int, last bool, err error) {
 	n, err = u.body.Read(p)
-	last = err == io.EOF //nolint:errorlint // a wrapped EOF is no proper end
+	last = err == io.EOF
 	if err != nil && !last {
 		return 0, false, err
 	}
@@ -170,7 +170,7 @@ func (u *upload) read(p []byte) (n int, last bool, err error) {
 
 func expectEnd(body io.Reader) error {
 	var one [1]byte
-	switch _, err := io.ReadFull(body, one[:]); err { //nolint:errorlint // a wrapped EOF is no proper end
+	switch _, err := io.ReadFull(body, one[:]); err {
 	case io.EOF:
 		return nil
 	case nil:

@@ -18,6 +18,7 @@ const (
 	maxResponseHead = 256 << 10
 	continueTimeout = time.Second      // then the body is sent unasked
 	pingAfter       = 30 * time.Second // of silence on an HTTP/2 connection
+	streamWindow    = 1 << 20          // what a slow reader can leave in memory
 )
 
 // link is one connection to an origin. Exactly one of h1 and h2 is set.
@@ -78,7 +79,7 @@ func startHTTP2(ctx context.Context, conn *tls.Conn, target rules.Target) (*http
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxResponseHead,
 		ExpectContinueTimeout:  continueTimeout,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter},
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, MaxReceiveBufferPerStream: streamWindow},
 	}
 	transport.Protocols.SetHTTP2(true)
 	return transport.NewClientConn(ctx, "https", target.String())

@@ -54,6 +54,15 @@ func (c *conn) CloseWrite() error {
 	return errors.ErrUnsupported
 }
 
+// SetLinger lets a cut end in a reset, which no client takes for the end of a
+// body. The socket itself stays hidden, so that nobody closes it behind the table.
+func (c *conn) SetLinger(seconds int) error {
+	if tcp, ok := c.Conn.(interface{ SetLinger(int) error }); ok {
+		return tcp.SetLinger(seconds)
+	}
+	return errors.ErrUnsupported
+}
+
 func (c *conn) Close() error {
 	defer c.table.remove(c)
 	return c.Conn.Close()
@@ -123,11 +132,12 @@ func (t *connTable) len() int {
 	return len(t.open)
 }
 
-func (t *connTable) closeAll() {
+func (t *connTable) resetAll() {
 	t.mu.Lock()
 	open := slices.Collect(maps.Keys(t.open))
 	t.mu.Unlock()
 	for _, c := range open {
+		_ = c.SetLinger(0)
 		_ = c.Close()
 	}
 }

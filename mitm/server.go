@@ -154,7 +154,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.startDrain()
 	err := s.awaitQuiet(ctx)
 	// Sockets go first, so that a cancelled call cannot end its answer cleanly.
-	s.conns.closeAll()
+	s.conns.resetAll()
 	s.end()
 	if err != nil {
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -67,7 +67,7 @@ func (c *leafCache) get(ctx context.Context, host string) (*tls.Certificate, err
 	if err != nil {
 		return nil, fmt.Errorf("issuing a certificate: %w", err)
 	}
-	return leaf.(*tls.Certificate), nil //nolint:forcetypeassert,errcheck // obtain's result
+	return leaf.(*tls.Certificate), nil //nolint:forcetypeassert // obtain's result
 }
 
 func (c *leafCache) cached(host string) *tls.Certificate {

@@ -62,7 +62,7 @@ func createRoot(dir string) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(staging) //nolint:errcheck // gone already unless the rename failed
+	defer os.RemoveAll(staging) // gone already unless the rename failed
 	files := filepath.Join(staging, layoutDir)
 	if err := os.Mkdir(files, 0o700); err != nil {
 		return err
@@ -87,7 +87,7 @@ func publish(dir string, rootPEM []byte) error {
 		return nil
 	}
 	staging := filepath.Join(dir, ".ca-"+rand.Text())
-	defer os.Remove(staging) //nolint:errcheck // gone already unless a step failed
+	defer os.Remove(staging) // gone already unless a step failed
 	if err := writeSynced(staging, rootPEM, 0o644); err != nil {
 		return err
 	}

@@ -46,8 +46,8 @@ func Example() {
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	server := mitm.NewServer(greeter{}, ca)
-	go server.ServeProxy(listener)
-	defer server.Shutdown(context.Background())
+	go func() { _ = server.ServeProxy(listener) }()
+	defer func() { _ = server.Shutdown(context.Background()) }()
 
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca.RootPEM())

@@ -37,7 +37,7 @@ func (s *Server) newTLSConfig() *tls.Config {
 
 // arrivalOf finds the Arrival of a connection that greet gave to crypto/tls.
 func arrivalOf(c net.Conn) *rules.Arrival {
-	return c.(*conn).from //nolint:forcetypeassert,errcheck // greet wraps nothing else
+	return c.(*conn).from //nolint:forcetypeassert // greet wraps nothing else
 }
 
 // noteHello runs before anything is negotiated, so that a failure is logged with its name.

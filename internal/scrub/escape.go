@@ -62,9 +62,12 @@ func (e *escape) add(c byte) bool {
 // complete reports, after a successful add, whether value is final.
 func (e *escape) complete() bool { return e.digits == 0 }
 
+// caseBit is what tells an ASCII letter's two cases apart.
+const caseBit = 'a' - 'A'
+
 func lower(c byte) byte {
 	if 'A' <= c && c <= 'Z' {
-		return c + 'a' - 'A'
+		return c | caseBit
 	}
 	return c
 }

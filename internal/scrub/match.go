@@ -33,16 +33,20 @@ type reading struct {
 func (m *matcher) scan(p []byte, last bool, found func(end, length int)) {
 	s := m.secret
 	for i := 0; i < len(p); {
-		if len(m.readings) == 0 {
-			if !m.anyCase {
-				i = s.skip(p, i)
-			}
-			if last && len(p)-i < s.plainLen {
-				return
+		from := i
+		if !m.anyCase {
+			from = s.skip(p, i)
+		}
+		for ; i < from && len(m.readings) > 0; i++ {
+			if length := m.step(p[i], false); length > 0 {
+				found(i+1, length)
 			}
 		}
+		if i = from; last && len(m.readings) == 0 && len(p)-i < s.plainLen {
+			return
+		}
 		for end := min(i+max(s.filter.block, 1), len(p)); i < end; i++ {
-			opens := m.anyCase || s.filter.canOpen(p[i])
+			opens := s.filter.canOpen(p[i]) || m.anyCase && s.filter.canOpen(p[i]^caseBit)
 			if !opens && len(m.readings) == 0 {
 				continue
 			}
@@ -53,7 +57,8 @@ func (m *matcher) scan(p []byte, last bool, found func(end, length int)) {
 	}
 }
 
-// step reads c and returns the length of the longest occurrence that it ends.
+// step reads c, with which new readings begin if opens is set. It returns the
+// length of the longest occurrence that c ends.
 func (m *matcher) step(c byte, opens bool) int {
 	if m.reached == nil {
 		m.reached = make([]int64, len(m.secret.text))

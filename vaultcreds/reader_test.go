@@ -71,7 +71,7 @@ func TestAFileIsReadAnewAndTrimmedForEachCall(t *testing.T) {
 	r, g := &Reader{}, grantFor(t, "file: "+path)
 	long := strings.Repeat("k", maxValue)
 	for content, want := range map[string]string{
-		"one": "one", "two\n": "two", "\ufeffthree\r\n": "three", " \tfo ur \n\n": "fo ur", long[:512]: long[:512], long: long,
+		"one": "one", "two\n": "two", "\ufeffthree\r\n": "three", "  \tfo ur \n\n": "fo ur", long[:512]: long[:512], long: long,
 	} {
 		must(t, os.WriteFile(path, []byte(content), 0o600))
 		wantHeader(t, r, g, "Bearer "+want)

@@ -66,7 +66,7 @@ func readFile(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer syscall.Close(fd) //nolint:errcheck // nothing was written
+	defer syscall.Close(fd)
 	for buf := make([]byte, 512); ; buf = make([]byte, maxValue+1) {
 		n, err := retryInterrupted(func() (int, error) { return syscall.Pread(fd, buf, 0) })
 		if err != nil {

@@ -128,7 +128,7 @@ func (v *vault) get(ctx context.Context, path string, data any) (found bool, err
 	if resp == nil {
 		return false, transportRefusal(err)
 	}
-	defer resp.Body.Close() //nolint:errcheck // only read
+	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusNotFound {
 		return false, statusRefusal(resp.StatusCode, err)
 	}

@@ -90,6 +90,9 @@ func markBytes(w uint64, c byte) uint64 {
 // escapeTouchesGram reports whether one of the marked bytes begins an escape that
 // could be part of an occurrence and reaches the gram at p[lookBack:].
 func (s *Secret) escapeTouchesGram(p []byte, marks uint64) bool {
+	// From the first three bytes only \uXXXX is long enough.
+	const near = ^uint64(0xffffff)
+	marks &= near | markBytes(binary.LittleEndian.Uint64(p)>>8, 'u')
 	for ; marks != 0; marks &= marks - 1 {
 		i := bits.TrailingZeros64(marks) / 8
 		e := openEscape(p[i])

@@ -46,6 +46,9 @@ func (c *conn) peek() (byte, error) {
 	return c.unread[0], nil
 }
 
+// NetConn lets the HTTP/1.1 engine reach the socket, to reset a cut answer.
+func (c *conn) NetConn() net.Conn { return c.Conn }
+
 // CloseWrite lets an answer reach a client that is still sending.
 func (c *conn) CloseWrite() error {
 	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {

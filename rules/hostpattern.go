@@ -71,8 +71,8 @@ func patternsFor(host Host, port uint16) iter.Seq[hostPattern] {
 		if !yield(hostPattern{host, port, false}) || host.literal {
 			return
 		}
-		for name, ok := host.text, true; ; {
-			if _, name, ok = strings.Cut(name, "."); !ok || !yield(hostPattern{Host{text: name}, port, true}) {
+		for i, c := range host.text {
+			if c == '.' && !yield(hostPattern{Host{text: host.text[i+1:]}, port, true}) {
 				return
 			}
 		}

@@ -33,7 +33,7 @@ stay in force while Postern is stopped, until they are removed or Linux restarts
 
 func captureVerb(verb, short string, run func(*cobra.Command, capture.Interface) error) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " --interface IF", Short: short}
-	name := cmd.Flags().String("interface", "", "`IF`, the veth, tap or bridge where the sandboxes' traffic arrives")
+	name := cmd.Flags().String("interface", "", "the veth, tap or bridge `IF` at which the sandboxes' traffic arrives")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *name == "" || len(args) > 0 {
 			return usageError{fmt.Errorf("capture %s takes --interface IF and no arguments", verb)}

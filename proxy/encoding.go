@@ -87,11 +87,29 @@ func hidesMessages(h http.Header) bool {
 	return compressed("Connect-Content-Encoding") || compressed("Grpc-Encoding") && framingOf(h) != vaultcreds.GRPC
 }
 
+// relayDecoded passes on what a compressed body holds, so that it can be scrubbed.
+func (c *call) relayDecoded(response *http.Response, decode decoder) error {
+	encoded := &capped{call: c, src: response.Body} // or a flood that decodes to nothing would meet no limit
+	decoded, err := decode(encoded)
+	if errors.Is(err, io.EOF) {
+		return nil // an empty body
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = decoded.Close() }()
+	if err := c.pump(c.sink(&c.answer, framingOf(response.Header)), decoded, nil); err != nil {
+		return err
+	}
+	// A decoder may stop short of the body's end, which brings the trailers and frees the connection.
+	_, err = io.Copy(io.Discard, encoded)
+	return err
+}
+
 // relayEncoded passes on a compressed body unchanged, while a decoder counts what it expands to.
 func (c *call) relayEncoded(body io.Reader, decode decoder) error {
 	buf, _ := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
-	relay := &laggingRelay{call: c, src: body, buf: buf, left: c.grant.Limits().Response}
+	relay := &laggingRelay{answer: &c.answer, src: capped{call: c, src: body}, buf: buf}
 	decoded, err := decode(relay)
 	if err == nil {
 		defer func() { _ = decoded.Close() }()
@@ -109,11 +127,10 @@ func (c *call) relayEncoded(body io.Reader, decode decoder) error {
 // laggingRelay feeds a decoder, and sends each piece to the sandbox once the
 // decoder asks for the next: by then the piece has been counted.
 type laggingRelay struct {
-	call          *call
-	src           io.Reader
+	answer        *answer
+	src           capped
 	buf           *buffer
 	piece, unread []byte
-	left          int64
 	err           error
 }
 
@@ -125,9 +142,6 @@ func (l *laggingRelay) Read(p []byte) (int, error) {
 		}
 		var n int
 		n, l.err = l.src.Read(l.buf[:])
-		if l.left -= int64(n); l.left < 0 {
-			n, l.err = 0, errResponseTooLarge(l.call.grant)
-		}
 		l.piece, l.unread = l.buf[:n], l.buf[:n]
 	}
 	if len(l.unread) == 0 {
@@ -140,7 +154,7 @@ func (l *laggingRelay) Read(p []byte) (int, error) {
 
 func (l *laggingRelay) pass() (err error) {
 	if len(l.piece) > 0 {
-		_, err = l.call.answer.Write(l.piece)
+		_, err = l.answer.Write(l.piece)
 	}
 	l.piece = nil
 	return err

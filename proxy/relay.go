@@ -18,6 +18,10 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 func (c *call) relay(response *http.Response) error {
 	c.answer.call, c.answer.response = c, response
 	if c.r.Method == http.MethodHead || response.StatusCode == http.StatusNoContent || response.StatusCode == http.StatusNotModified {
+		// These describe the body that a GET delivers, and a cache applies a 304's headers to its copy.
+		if c.credential != nil && decoders[strings.ToLower(response.Header.Get("Content-Encoding"))] != nil {
+			describeDecoded(response.Header)
+		}
 		c.answer.writeHead()
 		return nil
 	}
@@ -57,14 +61,23 @@ func (c *call) relayBody(response *http.Response) error {
 	case c.credential == nil:
 		return c.relayEncoded(response.Body, decode)
 	}
-	decoded, err := decode(response.Body)
-	if errors.Is(err, io.EOF) {
-		return nil // an empty body
-	} else if err != nil {
-		return err
+	return c.relayDecoded(response, decode)
+}
+
+// capped reads a body under the response limit.
+type capped struct {
+	call *call
+	src  io.Reader
+	read int64
+}
+
+func (r *capped) Read(p []byte) (int, error) {
+	n, err := r.src.Read(p)
+	r.call.watch.touch()
+	if r.read += int64(n); r.read > r.call.grant.Limits().Response {
+		return 0, errResponseTooLarge(r.call.grant)
 	}
-	defer func() { _ = decoded.Close() }()
-	return c.pump(c.sink(&c.answer, framingOf(response.Header)), decoded, nil)
+	return n, err
 }
 
 // sink takes a body piece by piece.
@@ -98,12 +111,9 @@ func (c *call) pump(dst sink, src io.Reader, beforeLast func()) error {
 	buf, _ := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	defer dst.Abort()
-	for left := c.grant.Limits().Response; ; {
-		n, err := src.Read(buf[:])
-		c.watch.touch()
-		if left -= int64(n); left < 0 {
-			return errResponseTooLarge(c.grant)
-		}
+	body := capped{call: c, src: src}
+	for {
+		n, err := body.Read(buf[:])
 		if errors.Is(err, io.EOF) {
 			if beforeLast != nil {
 				beforeLast()

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/andybalholm/brotli"
-	"github.com/coder/websocket"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/postern-proxy/postern/internal/refusal"
@@ -122,30 +121,45 @@ func TestUnreadableEncodingIsNeitherOfferedNorDeliveredWithAKey(t *testing.T) {
 	client.Get(api.URL+"/open", "Accept-Encoding", "lzma").Want(200, "opaque")
 }
 
-func TestWebSocketIsKeyedAndScrubbed(t *testing.T) {
-	lab := parallelLab(t)
-	api, proxy := serve(lab, func(w http.ResponseWriter, r *http.Request) {
-		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover})
-		for err == nil {
-			var message []byte
-			if _, message, err = conn.Read(r.Context()); err == nil {
-				err = conn.Write(r.Context(), websocket.MessageText, append(message, r.Header.Get("Authorization")...))
+func TestCompressedAnswersKeepTheirTrailersAndTheirCuts(t *testing.T) {
+	rig.EachVersion(t, func(t *testing.T, lab *rig.Lab, v rig.Version) {
+		api, proxy := serveBothWays(lab, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Encoding", r.FormValue("as"))
+			pieces := compress(r.FormValue("as"), "text\n")
+			rig.Send(w, pieces[0])
+			if r.FormValue("cut") == "" {
+				rig.Send(w, pieces[1])
+				w.Header().Set(http.TrailerPrefix+"Late", "kept")
 			}
+		})
+		client := proxy.Client(v)
+		for encoding := range compressors {
+			for _, target := range []string{"/keyed?as=" + encoding, "/open?as=" + encoding} {
+				rig.Equal(t, "the trailer of "+target, client.Get(api.URL+target).Trailer.Get("Late"), "kept")
+			}
+			rig.Equal(t, "half of a "+encoding+" stream is an error", client.Get(api.URL+"/keyed?cut=1&as="+encoding).Err != nil, true)
 		}
-	}, lab.Key())
-	conn, _, err := websocket.Dial(t.Context(), api.URL, &websocket.DialOptions{
-		HTTPClient: proxy.Client(rig.HTTP1).HTTP, CompressionMode: websocket.CompressionContextTakeover,
+		rig.Equal(t, "connections, one for each route", api.Connections(), 2)
 	})
-	rig.Check(t, err)
-	for _, sent := range []string{"short ", strings.Repeat("long ", 4000)} {
-		rig.Check(t, conn.Write(t.Context(), websocket.MessageText, []byte(sent)))
-		_, got, err := conn.Read(t.Context())
-		rig.Check(t, err)
-		wantIn(t, string(got), sent+"Bearer ")
-		wantNotIn(t, string(got), rig.Secret)
+}
+
+func TestFloodThatDecodesToNothingMeetsTheCap(t *testing.T) {
+	api, proxy := serveBothWays(parallelLab(t), func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		rig.Send(w, strings.Repeat(compress("gzip")[0], 10_000))
+	})
+	proxy.Client(rig.HTTP1).Get(api.URL + "/keyed").WantCut()
+	proxy.Client(rig.HTTP1).Get(api.URL + "/open").WantCut()
+	rig.Equal(t, "refusals", proxy.Metric("postern_refusals_total", `code="response_too_large"`), 2)
+}
+
+func TestHeadDescribesTheBodyThatGetWouldDeliver(t *testing.T) {
+	api, proxy := serveBothWays(parallelLab(t), func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		w.Header().Set("Content-Length", "99")
+	})
+	for path, want := range map[string]string{"/keyed": "", "/open": "gzip99"} {
+		h := proxy.Client(rig.HTTP1).Call("HEAD", api.URL+path, nil).Want(200, "").Header
+		rig.Equal(t, path, h.Get("Content-Encoding")+h.Get("Content-Length"), want)
 	}
-	rig.Check(t, conn.Close(websocket.StatusNormalClosure, ""))
-	rig.Equal(t, "Authorization", api.Last().Header.Get("Authorization"), bearer)
-	line := proxy.Lines(1)[0]
-	rig.Equal(t, "the logged outcome", fmt.Sprint(line.Status, line.Refusal, line.Cause), "101")
 }

@@ -101,15 +101,18 @@ func TestHostMustAgreeWithTheTunnel(t *testing.T) {
 	proxy.Client(rig.HTTP1).Get(api.URL).Want(200, "ok")
 }
 
-func TestMethodsAndPathsNarrowARoute(t *testing.T) {
+func TestMethodsAndPathsDecideAlikeOnBothWaysIn(t *testing.T) {
 	rig.EachVersion(t, func(t *testing.T, lab *rig.Lab, v rig.Version) {
-		api, proxy := serve(lab, nil, "methods: [GET]", "paths: [/v1/**]")
-		client := proxy.Client(v)
-		client.Call("DELETE", api.URL+"/v1/a", nil).WantRefusal(refusal.RequestNotAllowed)
-		client.Get(api.URL + "/admin").WantRefusal(refusal.RequestNotAllowed)
-		client.Get(api.URL + "/v1/%2e%2e/admin").WantRefusal(refusal.RequestMalformed)
-		rig.Equal(t, "connections", api.Connections(), 0)
-		client.Get(api.URL+"/v1/a").Want(200, "ok")
+		api := lab.Origin(apiName, nil)
+		lab.Transparent = strings.Replace(api.Host, apiName, "127.0.0.2", 1) // a steered client keeps the origin's port
+		proxy := lab.Start(routes(api.Route("methods: [GET]", "paths: [/v1/**]")))
+		for _, client := range []*rig.Client{proxy.Client(v), proxy.SteeredClient(v)} {
+			client.Call("DELETE", api.URL+"/v1/a", nil).WantRefusal(refusal.RequestNotAllowed)
+			client.Get(api.URL + "/admin").WantRefusal(refusal.RequestNotAllowed)
+			client.Get(api.URL + "/v1/%2e%2e/admin").WantRefusal(refusal.RequestMalformed)
+			client.Get(api.URL+"/v1/a").Want(200, "ok")
+		}
+		rig.Equal(t, "requests", len(api.Requests()), 2)
 	})
 }
 

@@ -1,9 +1,11 @@
 package rig
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"testing"
@@ -39,13 +41,21 @@ type Client struct {
 
 // Client returns a client that speaks only v inside TLS.
 func (p *Proxy) Client(v Version) *Client {
-	transport := &http.Transport{
-		Proxy:                 http.ProxyURL(&url.URL{Host: p.Address}),
-		TLSClientConfig:       &tls.Config{RootCAs: p.Roots},
-		DisableCompression:    true,
-		ExpectContinueTimeout: 2 * Patience, // a missing 100 Continue fails the call
-		Protocols:             new(http.Protocols),
-	}
+	return p.client(v, &http.Transport{Proxy: http.ProxyURL(&url.URL{Host: p.Address})})
+}
+
+// SteeredClient is Client for a sandbox that knows of no proxy, and whose every connection lands on Lab.Transparent.
+func (p *Proxy) SteeredClient(v Version) *Client {
+	return p.client(v, &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, p.lab.Transparent)
+	}})
+}
+
+func (p *Proxy) client(v Version, transport *http.Transport) *Client {
+	transport.TLSClientConfig = &tls.Config{RootCAs: p.Roots}
+	transport.DisableCompression = true
+	transport.ExpectContinueTimeout = 2 * Patience // a missing 100 Continue fails the call
+	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(v == HTTP1)
 	transport.Protocols.SetHTTP2(v == HTTP2)
 	p.t.Cleanup(transport.CloseIdleConnections)

@@ -36,10 +36,14 @@ type Proxy struct {
 // Start runs the proxy with config, to which it adds the keys listen, state_dir and upstream.
 func (l *Lab) Start(config string) *Proxy {
 	l.t.Helper()
-	l.Write("postern.yaml", fmt.Sprintf(`listen: {proxy: "127.0.0.1:0", metrics: "127.0.0.1:0"}
+	transparent := ""
+	if l.Transparent != "" {
+		transparent = strconv.Quote(l.Transparent)
+	}
+	l.Write("postern.yaml", fmt.Sprintf(`listen: {proxy: "127.0.0.1:0", metrics: "127.0.0.1:0", transparent: [%s]}
 state_dir: state
 upstream: {ca_file: %q, dns: [%q]}
-%s`, l.CA.File, l.DNS.Address, config))
+%s`, transparent, l.CA.File, l.DNS.Address, config))
 	p := &Proxy{t: l.t, lab: l, CAFile: filepath.Join(l.Dir, "state", "ca.pem"), Roots: x509.NewCertPool()}
 	p.start()
 	p.Roots.AppendCertsFromPEM([]byte(p.read("state/ca.pem")))

@@ -31,6 +31,8 @@ type Lab struct {
 	DNS *DNS
 	// Stdout, if set before Start, takes the log in place of the file that Proxy.Lines reads.
 	Stdout *os.File
+	// Transparent, if set before Start, is the address of the transparent listener.
+	Transparent string
 
 	t *testing.T
 }

@@ -24,8 +24,10 @@ type T interface {
 // RunScript runs body as a test would be run, cleans up after it, and returns
 // an exit status. A skip is a failure. An interrupt ends t's context.
 func RunScript(body func(t T)) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// A closed standard output must fail a write, not end the process before it cleans up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	s := &script{ctx: ctx}
 	status := 1
 	done := make(chan struct{})

@@ -61,6 +61,12 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// Arrived lets the HTTP/1.1 engine send a body that is already here with its head, on the call's own goroutine.
+func (u *upload) Arrived() bool {
+	body, ok := u.call.r.Body.(interface{ Arrived() bool })
+	return ok && body.Arrived()
+}
+
 func (u *upload) Close() error {
 	u.closed.Store(true)
 	return u.call.r.Body.Close()

@@ -27,7 +27,7 @@ func (c *call) end(err error) {
 			c.record.Status = statusClientLeft
 		}
 	} else {
-		c.record.Refusal, c.record.Cause = refused.Code, refused.Cause
+		c.record.Refuse(refused)
 		if c.record.Status == 0 {
 			c.refuse(refused)
 			c.report()

@@ -58,6 +58,14 @@ func TestASlipInTheConfigIsRefusedWithItsLineAndCause(t *testing.T) {
 		{route + "ca: {cert_file: c}", "both cert_file and key_file"},
 		{route + "upstream: {hosts: {a.test: 10.0.0.1, A.test.: 10.0.0.2}}", "repeated"},
 		{"plain_http: x.a.test:80\nroutes: [{host: '*.a.test:80', credential: {file: k}}]", "in clear"},
+		{"routes: [{preset: gihtub}]", `did you mean "github"?`},
+		{"routes: [{preset: npm}]", "no host of its own"},
+		{"routes: [{preset: pypi, repos: a/b}]", "does not take repos"},
+		{"routes: [{preset: github, repos: b}]", "owner/name"},
+		{"routes: [{preset: docker, credential: {file: k}}]", "needs basic_user"},
+		{route + "    access: read\n", "go with a preset"},
+		{route + "    tunnel: true\n    credential: {file: k}\n", "a tunnel is not read"},
+		{route + "  - {host: a.test, tunnel: true}\n", "no other route"},
 		{"routes: &r [{<<: &m {<<: *m}}]", "expands to more"},
 	} {
 		if _, err := rules.Parse([]byte(tc.config), "/etc"); err == nil || !strings.Contains(err.Error(), tc.want) {

@@ -19,9 +19,12 @@ type Credential struct {
 	Header         string
 	Prefix, Suffix string
 	BasicUser      string
-	// Either File or Vault is set.
+	// One of File, Vault and Env is set. Env, a variable of Postern's own process, comes from a Job and never from a config.
 	File  string
 	Vault VaultRef
+	Env   string
+	// SandboxEnv names the variables that a sandbox gets DummyKey in.
+	SandboxEnv []string
 
 	removeQuery   []string
 	overPlainHTTP bool
@@ -31,6 +34,9 @@ type Credential struct {
 func (c *Credential) Source() string {
 	if c.File != "" {
 		return "the file " + c.File
+	}
+	if c.Env != "" {
+		return "the variable " + c.Env
 	}
 	return "the field " + c.Vault.Field + " of " + c.Vault.Path + " in Vault"
 }
@@ -48,13 +54,35 @@ type credentialConfig struct {
 		Path  vaultPath `yaml:"path"`
 		Field string    `yaml:"field"`
 	} `yaml:"vault,filled"`
-	RemoveQuery   []string `yaml:"remove_query"`
-	OverPlainHTTP bool     `yaml:"over_plain_http"`
+	RemoveQuery   []string   `yaml:"remove_query"`
+	OverPlainHTTP bool       `yaml:"over_plain_http"`
+	SandboxEnv    []variable `yaml:"sandbox_env"`
+
+	env variable
+}
+
+// shapedLike fills what c leaves out from a preset's credential. Where the preset has none, there is none.
+func (c *credentialConfig) shapedLike(shape *credentialConfig) *credentialConfig {
+	if c == nil || shape == nil {
+		return nil
+	}
+	shaped := *c
+	shaped.Header = cmp.Or(c.Header, shape.Header)
+	if c.Value == nil && c.BasicUser == "" {
+		shaped.Value, shaped.BasicUser = shape.Value, shape.BasicUser
+	}
+	shaped.RemoveQuery = slices.Concat(c.RemoveQuery, shape.RemoveQuery)
+	shaped.SandboxEnv = slices.Concat(c.SandboxEnv, shape.SandboxEnv)
+	return &shaped
+}
+
+func (c *credentialConfig) header() string {
+	return http.CanonicalHeaderKey(cmp.Or(string(c.Header), "Authorization"))
 }
 
 func (c *credentialConfig) compile() (*Credential, error) {
 	switch {
-	case (c.File == "") == (c.Vault == nil):
+	case c.env == "" && (c.File == "") == (c.Vault == nil):
 		return nil, c.Errorf("a credential needs either file or vault")
 	case c.Vault != nil && (c.Vault.Path == "" || c.Vault.Field == ""):
 		return nil, c.Errorf("a credential's vault needs both path and field")
@@ -65,7 +93,9 @@ func (c *credentialConfig) compile() (*Credential, error) {
 	}
 	value := cmp.Or(c.Value, &template{prefix: "Bearer "})
 	credential := &Credential{
-		Header:        http.CanonicalHeaderKey(cmp.Or(string(c.Header), "Authorization")),
+		Header:        c.header(),
+		Env:           string(c.env),
+		SandboxEnv:    texts(c.SandboxEnv),
 		Prefix:        value.prefix,
 		Suffix:        value.suffix,
 		BasicUser:     c.BasicUser,

@@ -15,12 +15,15 @@ func (p *Policy) Decide(call Call) (*Grant, error) {
 		return nil, err
 	}
 	routes := p.routesFor(call.target)
-	if !slices.ContainsFunc(routes, call.caller.mayUse) {
-		key := "routes"
-		if routes != nil {
-			key = "sandboxes[].routes"
-		}
-		return nil, &Refusal{Code: refusal.HostNotAllowed, What: "this sandbox has no route to " + call.target.Authority(), Key: key}
+	switch {
+	case routes == nil && p.observed != nil && call.target.TLS && call.caller.sandbox != nil:
+		return &Grant{call: call, route: p.observed}, nil
+	case routes == nil:
+		return nil, errNoRoute(call.target, "routes")
+	case !slices.ContainsFunc(routes, call.caller.mayUse):
+		return nil, errNoRoute(call.target, "sandboxes[].routes")
+	case routes[0].tunnel:
+		return nil, &Refusal{Code: refusal.RequestNotAllowed, What: "this host is reached by a tunnel, not by single calls", Key: "routes[].tunnel"}
 	}
 	route, err := choose(routes, call)
 	if err != nil {
@@ -34,6 +37,10 @@ func (p *Policy) Decide(call Call) (*Grant, error) {
 		grant.call.uri = grant.credential.withoutQueryKeys(call.uri)
 	}
 	return grant, nil
+}
+
+func errNoRoute(t Target, key string) error {
+	return &Refusal{Code: refusal.HostNotAllowed, What: "this sandbox has no route to " + t.Authority(), Key: key}
 }
 
 func (p *Policy) checkPlain(t Target) error {
@@ -54,6 +61,9 @@ func choose(routes []*Route, call Call) (*Route, error) {
 	}
 	route, key := firstMatch(routes, call, asSent)
 	if route == nil {
+		if !call.method.isFetch() && slices.ContainsFunc(routes, func(r *Route) bool { return r.readOnly }) {
+			key = "routes[].access"
+		}
 		return nil, &Refusal{Code: refusal.RequestNotAllowed, What: "no route allows " + string(call.method) + " on this path", Key: key}
 	}
 	if other, _ := firstMatch(routes, call, normalised); other != route {
@@ -101,12 +111,18 @@ func (p *Policy) DecideURLAs(caller Caller, verb, url string) (*Grant, error) {
 	if err != nil {
 		return nil, err
 	}
+	if routes := p.routesFor(call.target); len(routes) > 0 && routes[0].tunnel {
+		return tunnelGrant(caller, routes[0], call.target)
+	}
 	return p.Decide(call)
 }
 
 // Resolves reports whether the sandbox's DNS answers for a host: whether the
 // caller has a route to it, or one that may redirect to it.
 func (p *Policy) Resolves(caller Caller, host Host) bool {
+	if p.job != nil || p.observed != nil && caller.sandbox != nil && host.IsValid() {
+		return true
+	}
 	for pattern := range patternsFor(host, 0) {
 		if slices.ContainsFunc(p.byName[pattern], caller.mayUse) {
 			return true

@@ -109,6 +109,12 @@ type pathPattern struct {
 	segments [2][]string // by reading
 }
 
+func newPathPattern(s string) pathPattern {
+	return pathPattern{s, [2][]string{asSent.segments(s), normalised.segments(s)}}
+}
+
+func (p pathPattern) String() string { return p.text }
+
 func (p *pathPattern) UnmarshalText(text []byte) error {
 	s := string(text)
 	switch {
@@ -121,7 +127,7 @@ func (p *pathPattern) UnmarshalText(text []byte) error {
 	case strings.Contains(s, "//") || hasDotSegment(s):
 		return errors.New("a path has no empty, . or .. segment")
 	}
-	*p = pathPattern{s, [2][]string{asSent.segments(s), normalised.segments(s)}}
+	*p = newPathPattern(s)
 	for _, segment := range p.segments[asSent] {
 		if segment != "**" && strings.Contains(segment, "**") {
 			return fmt.Errorf("** must be a whole segment, unlike %q", segment)

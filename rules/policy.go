@@ -13,95 +13,149 @@ import (
 
 const maxConfigSize = 16 << 20
 
+// Observed names the route of the calls that `observe: true` lets through.
+const Observed = "(observed)"
+
 // Policy is a checked config. It never changes, and the zero Policy refuses everything.
 type Policy struct {
+	file      string
 	settings  Settings
 	routes    []*Route
 	byHost    map[hostPattern][]*Route
 	byName    map[hostPattern][]*Route // for DNS: without ports, and with redirect_to
 	plainHTTP map[Target]bool
+	tunnels   tunnels
+	observed  *Route // nil unless unlisted hosts are let through
 	sandboxes sandboxes
+	job       *sandbox // if set, the one sandbox that every source is
 }
 
 type config struct {
 	settingsConfig
+	Observe   bool            `yaml:"observe"`
 	PlainHTTP []plainTarget   `yaml:"plain_http"`
 	Routes    []routeConfig   `yaml:"routes"`
 	Sandboxes []sandboxConfig `yaml:"sandboxes"`
+
+	path, absolute string // of the file, if there is one
 }
 
 // Load reads a config file.
 func Load(path string) (*Policy, error) {
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Open(path) //nolint:gosec // the operator names the file
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
-	if err != nil {
-		return nil, err
-	}
-	policy, err := Parse(data, filepath.Dir(absolute))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return policy, nil
-}
-
-// Parse reads a config whose relative paths start at dir.
-func Parse(data []byte, dir string) (*Policy, error) {
-	if len(data) > maxConfigSize {
-		return nil, errors.New("the config is larger than 16 MiB")
-	}
 	var c config
-	if err := strictyaml.Decode(data, dir, &c); err != nil {
+	if err := c.load(path); err != nil {
 		return nil, err
-	}
-	if c.Routes == nil {
-		return nil, errors.New("the config has no routes; write routes: [] to refuse every call")
 	}
 	return c.compile()
 }
 
-func (c config) compile() (*Policy, error) {
-	p := &Policy{byHost: map[hostPattern][]*Route{}, byName: map[hostPattern][]*Route{}, plainHTTP: map[Target]bool{}}
-	var err error
-	if p.settings, err = c.settingsConfig.compile(); err != nil {
+// Parse reads a config whose relative paths start at dir.
+func Parse(data []byte, dir string) (*Policy, error) {
+	var c config
+	if err := c.decode(data, dir); err != nil {
 		return nil, err
 	}
-	names, chosen := map[label]bool{}, map[label]bool{}
-	for _, entry := range c.Routes {
-		route, err := entry.compile()
-		if err != nil {
-			return nil, err
-		}
-		if chosen[route.name] || names[entry.Name] {
-			return nil, entry.Errorf("two routes are named %q", route.name)
-		}
-		names[route.name], chosen[route.name] = true, entry.Name != ""
-		p.add(route)
+	return c.compile()
+}
+
+func (c *config) load(path string) (err error) {
+	c.path = path
+	if c.absolute, err = filepath.Abs(path); err != nil {
+		return err
 	}
-	for _, target := range c.PlainHTTP {
-		if err := p.allowPlain(Target(target)); err != nil {
-			return nil, err
-		}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
 	}
-	if p.sandboxes, err = compileSandboxes(c.Sandboxes, names); err != nil {
-		return nil, err
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
+	if err != nil {
+		return err
+	}
+	return c.located(c.decode(data, filepath.Dir(c.absolute)))
+}
+
+// located puts the file's name before an error.
+func (c *config) located(err error) error {
+	if err == nil || c.path == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", c.path, err)
+}
+
+func (c *config) decode(data []byte, dir string) error {
+	if len(data) > maxConfigSize {
+		return errors.New("the config is larger than 16 MiB")
+	}
+	if err := strictyaml.Decode(data, dir, c); err != nil {
+		return err
+	}
+	if c.Routes == nil && !c.Observe {
+		return errors.New("the config has no routes; write routes: [] to refuse every call")
+	}
+	return nil
+}
+
+func (c *config) compile() (*Policy, error) {
+	p := &Policy{file: c.absolute, byHost: map[hostPattern][]*Route{}, byName: map[hostPattern][]*Route{}, plainHTTP: map[Target]bool{}}
+	if err := p.fill(c); err != nil {
+		return nil, c.located(err)
 	}
 	return p, nil
 }
 
-func (p *Policy) add(r *Route) {
+func (p *Policy) fill(c *config) (err error) {
+	if p.settings, err = c.settingsConfig.compile(); err != nil {
+		return err
+	}
+	names, err := p.addRoutes(c.Routes)
+	if err != nil {
+		return err
+	}
+	for _, target := range c.PlainHTTP {
+		if err := p.allowPlain(Target(target)); err != nil {
+			return err
+		}
+	}
+	if c.Observe {
+		p.observed = &Route{name: Observed, limits: limitsConfig{}.compile()}
+	}
+	p.sandboxes, err = compileSandboxes(c.Sandboxes, names)
+	return err
+}
+
+// addRoutes returns the names in use. Routes can share a name by default, but not by choice.
+func (p *Policy) addRoutes(entries []routeConfig) (map[label]bool, error) {
+	names, chosen := map[label]bool{}, map[label]bool{}
+	for _, entry := range entries {
+		routes, err := entry.expand()
+		if err != nil {
+			return nil, err
+		}
+		name := routes[0].name
+		if chosen[name] && entry.Line != 0 || names[entry.Name] {
+			return nil, entry.Errorf("two routes are named %q", name)
+		}
+		names[name], chosen[name] = true, entry.Name != ""
+		for _, r := range routes {
+			if err := p.add(r); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return names, nil
+}
+
+func (p *Policy) add(r *Route) error {
 	p.routes = append(p.routes, r)
 	p.byHost[r.host] = append(p.byHost[r.host], r)
-	for _, pattern := range append([]hostPattern{r.host}, r.redirectTo...) {
+	for _, pattern := range slices.Concat(r.redirectTo, []hostPattern{r.host}) {
 		p.byName[pattern.anyPort()] = append(p.byName[pattern.anyPort()], r)
 	}
+	if r.tunnel || p.byHost[r.host][0].tunnel {
+		return p.addTunnel(r)
+	}
+	return nil
 }
 
 func (p *Policy) allowPlain(t Target) error {
@@ -123,26 +177,4 @@ func (p *Policy) routesFor(t Target) []*Route {
 		}
 	}
 	return nil
-}
-
-// Settings returns what the config says about the process. Do not change its slices and maps.
-func (p *Policy) Settings() Settings { return p.settings }
-
-// Routes returns the routes in the config's order.
-func (p *Policy) Routes() []*Route { return slices.Clone(p.routes) }
-
-// UsesVault reports whether any credential comes from Vault.
-func (p *Policy) UsesVault() bool {
-	return slices.ContainsFunc(p.routes, func(r *Route) bool { return r.credential != nil && r.credential.File == "" })
-}
-
-// Warnings lists what the config allows but cannot have meant.
-func (p *Policy) Warnings() []string {
-	var warnings []string
-	for _, r := range p.routes {
-		if t := (Target{Host: r.host.host, Port: r.host.port}); t.Port == 80 && !r.host.wildcard && !p.plainHTTP[t] {
-			warnings = append(warnings, r.line.Errorf("route %q is on port 80, but plain_http does not list %q", r.name, t).Error())
-		}
-	}
-	return warnings
 }

@@ -47,10 +47,11 @@ func digest(t Target, uri string) urlDigest {
 func (m *Redirects) Decide(p *Policy, call Call) (*Grant, error) {
 	grant, err := p.Decide(call)
 	hops, pass := m.arrive(call)
-	if err != nil {
-		if pass == nil || !call.method.isFetch() || p.checkPlain(call.target) != nil {
-			return nil, err
-		}
+	opened := pass != nil && call.method.isFetch() && p.checkPlain(call.target) == nil
+	if err != nil && !opened {
+		return nil, err
+	}
+	if opened && (err != nil || grant.route == p.observed) {
 		if err := checkOverrides(call.header); err != nil {
 			return nil, err
 		}
@@ -104,7 +105,10 @@ func (m *Redirects) Check(g *Grant, status int, header http.Header) error {
 	case g.call.target.TLS && !target.TLS:
 		return &Refusal{Code: refusal.RedirectNotAllowed, What: "the origin redirected from HTTPS down to plain HTTP"}
 	case moved && !g.route.redirectsTo(target):
-		return &Refusal{Code: refusal.RedirectNotAllowed, What: "the origin redirected to " + target.Authority(), Key: "routes[].redirect_to"}
+		return &Refusal{
+			Code: refusal.RedirectNotAllowed, What: "the origin redirected to " + target.Authority(),
+			Key: "routes[].redirect_to", RedirectTo: target.Authority(),
+		}
 	case next.hops > maxHops:
 		return &Refusal{Code: refusal.TooManyRedirects, What: "the origin redirected more than five times in a row"}
 	case moved || g.byPass:

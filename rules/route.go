@@ -3,75 +3,75 @@ package rules
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/postern-proxy/postern/internal/strictyaml"
 )
 
-// Limits bound one call.
-type Limits struct {
-	// Timeout covers the whole call.
-	Timeout time.Duration
-	// Idle is the longest time in which no byte moves either way. Zero leaves that to Timeout.
-	Idle time.Duration
-	// Request and Response count body bytes, the response's after decoding.
-	Request, Response int64
-}
-
-// Route is one entry of a config's routes.
+// Route is one entry of a config's routes, or one part of a preset.
 type Route struct {
 	name       label
 	line       strictyaml.Line
 	host       hostPattern
-	methods    []method      // nil is any
-	paths      []pathPattern // nil is any
+	filters    []filter // a call must pass them all: the entry's own, and its preset's
 	addresses  []network
 	redirectTo []hostPattern
 	credential *Credential
 	limits     Limits
+	tunnel     bool
+	postsRead  bool // its preset declares that a POST here is a read
+	readOnly   bool // its preset would allow more with access: write
+}
+
+// filter narrows a route. A nil list allows any.
+type filter struct {
+	methods []method
+	paths   []pathPattern
 }
 
 type routeConfig struct {
 	strictyaml.Line
 	Name       label             `yaml:"name"`
 	Host       hostPattern       `yaml:"host"`
+	Preset     presetName        `yaml:"preset,filled"`
+	Access     access            `yaml:"access"`
+	Repos      []repository      `yaml:"repos,filled"`
 	Methods    []method          `yaml:"methods,filled"`
 	Paths      []pathPattern     `yaml:"paths,filled"`
 	Credential *credentialConfig `yaml:"credential,filled"`
 	Limits     limitsConfig      `yaml:"limits"`
 	RedirectTo []hostPattern     `yaml:"redirect_to"`
 	Addresses  []network         `yaml:"addresses"`
+	Tunnel     bool              `yaml:"tunnel"`
 }
 
-type limitsConfig struct {
-	Timeout  duration `yaml:"timeout"`
-	Idle     duration `yaml:"idle"`
-	Request  size     `yaml:"request"`
-	Response size     `yaml:"response"`
-}
-
-func (c limitsConfig) compile() Limits {
-	return Limits{
-		Timeout:  cmp.Or(time.Duration(c.Timeout), 30*time.Second),
-		Idle:     time.Duration(c.Idle),
-		Request:  cmp.Or(int64(c.Request), 8<<20),
-		Response: cmp.Or(int64(c.Response), 8<<20),
+// expand returns the one or more routes that an entry stands for.
+func (c routeConfig) expand() ([]*Route, error) {
+	switch {
+	case c.Tunnel && (c.Preset != "" || c.Methods != nil || c.Paths != nil || c.Credential != nil || c.RedirectTo != nil):
+		return nil, c.Errorf("a tunnel is not read, so it takes host, name, limits and addresses and nothing else")
+	case c.Preset != "":
+		return c.expandPreset()
+	case c.Access != "" || c.Repos != nil:
+		return nil, c.Errorf("access and repos go with a preset; narrow this route with methods and paths")
+	case !c.Host.host.IsValid():
+		return nil, c.Errorf("a route needs a host or a preset")
 	}
+	route, err := c.compile()
+	return []*Route{route}, err
 }
 
 func (c routeConfig) compile() (*Route, error) {
-	if !c.Host.host.IsValid() {
-		return nil, c.Errorf("a route needs a host")
-	}
 	r := &Route{
 		name:       cmp.Or(c.Name, label(c.Host.String())),
 		line:       c.Line,
 		host:       c.Host,
-		methods:    c.Methods,
-		paths:      c.Paths,
 		addresses:  c.Addresses,
 		redirectTo: c.RedirectTo,
 		limits:     c.Limits.compile(),
+		tunnel:     c.Tunnel,
+	}
+	if c.Methods != nil || c.Paths != nil {
+		r.filters = []filter{{c.Methods, c.Paths}}
 	}
 	var err error
 	if c.Credential != nil {
@@ -80,10 +80,10 @@ func (c routeConfig) compile() (*Route, error) {
 	return r, err
 }
 
-// Name is the route's name in logs and metrics. Routes named after the same host share it.
+// Name is the route's name in logs and metrics. Routes named after the same host or preset share it.
 func (r *Route) Name() string { return string(r.name) }
 
-// Line is the config line on which the route starts.
+// Line is the config line on which the route starts, or 0 if it came from a flag.
 func (r *Route) Line() int { return int(r.line) }
 
 // Host is the route's host or wildcard, with its port unless that is 443.
@@ -92,12 +92,19 @@ func (r *Route) Host() string { return r.host.String() }
 // Credential returns nil if the route has none.
 func (r *Route) Credential() *Credential { return r.credential }
 
-func (r *Route) restricts() bool { return r.methods != nil || r.paths != nil }
+// IsTunnel reports whether the route's bytes are relayed unread.
+func (r *Route) IsTunnel() bool { return r.tunnel }
 
-func (r *Route) allowsMethod(m method) bool { return r.methods == nil || slices.Contains(r.methods, m) }
+func (r *Route) restricts() bool { return r.filters != nil }
+
+func (r *Route) allowsMethod(m method) bool {
+	return !slices.ContainsFunc(r.filters, func(f filter) bool { return f.methods != nil && !slices.Contains(f.methods, m) })
+}
 
 func (r *Route) allowsPath(as reading, segments []string) bool {
-	return r.paths == nil || slices.ContainsFunc(r.paths, func(p pathPattern) bool { return p.matches(as, segments) })
+	return !slices.ContainsFunc(r.filters, func(f filter) bool {
+		return f.paths != nil && !slices.ContainsFunc(f.paths, func(p pathPattern) bool { return p.matches(as, segments) })
+	})
 }
 
 func (r *Route) redirectsTo(t Target) bool {

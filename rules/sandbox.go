@@ -103,6 +103,9 @@ func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
 
 // Identify says which sandbox a source address is.
 func (p *Policy) Identify(source netip.Addr) (Caller, error) {
+	if p.job != nil {
+		return Caller{p.job, jobSource}, nil
+	}
 	source = source.Unmap().WithZone("")
 	for _, bits := range p.sandboxes.lengths {
 		if prefix, err := source.Prefix(bits); err == nil {

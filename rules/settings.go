@@ -39,6 +39,10 @@ type Upstream struct {
 	CAFile string
 	DNS    []netip.AddrPort
 	Hosts  map[Host][]netip.Addr
+	// Proxy, if set, is a corporate proxy that public origins are reached through.
+	Proxy *url.URL
+	// ProxyAuthFile holds user:password for it.
+	ProxyAuthFile string
 }
 
 // VaultSettings say how Vault is reached. Empty fields default to Vault's own environment variables.
@@ -62,9 +66,11 @@ type settingsConfig struct {
 		CA
 	} `yaml:"ca"`
 	Upstream struct {
-		CAFile string                `yaml:"ca_file,path"`
-		DNS    []nameServer          `yaml:"dns"`
-		Hosts  map[Host][]netip.Addr `yaml:"hosts"`
+		CAFile        string                `yaml:"ca_file,path"`
+		DNS           []nameServer          `yaml:"dns"`
+		Hosts         map[Host][]netip.Addr `yaml:"hosts"`
+		Proxy         serverURL             `yaml:"proxy,filled"`
+		ProxyAuthFile string                `yaml:"proxy_auth_file,path"`
 	} `yaml:"upstream"`
 	Vault struct {
 		strictyaml.Line
@@ -85,7 +91,7 @@ func (c settingsConfig) compile() (Settings, error) {
 		Listen:   c.Listen.compile(),
 		StateDir: c.StateDir,
 		CA:       c.CA.CA,
-		Upstream: Upstream{CAFile: c.Upstream.CAFile, Hosts: c.Upstream.Hosts},
+		Upstream: Upstream{CAFile: c.Upstream.CAFile, Hosts: c.Upstream.Hosts, Proxy: c.Upstream.Proxy.url, ProxyAuthFile: c.Upstream.ProxyAuthFile},
 		Vault:    c.Vault.VaultSettings,
 	}
 	for _, server := range c.Upstream.DNS {
@@ -95,8 +101,8 @@ func (c settingsConfig) compile() (Settings, error) {
 		return s, c.CA.Errorf("ca needs both cert_file and key_file")
 	}
 	if address := s.Vault.Address; address != "" {
-		if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-			return s, c.Vault.Errorf("vault address %q: expected a URL such as https://vault.example.com:8200", address)
+		if err := new(serverURL).UnmarshalText([]byte(address)); err != nil {
+			return s, c.Vault.Errorf("vault address %q: %w", address, err)
 		}
 	}
 	if s.StateDir == "" {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -105,6 +107,19 @@ func (n *nameServer) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
+// serverURL is where a server that Postern itself uses is.
+type serverURL struct{ url *url.URL }
+
+func (s *serverURL) UnmarshalText(text []byte) (err error) {
+	if s.url, err = url.Parse(string(text)); err != nil || s.url.Host == "" || s.url.Scheme != "https" && s.url.Scheme != "http" {
+		return errors.New("expected a URL such as https://server.example.com:8200")
+	}
+	if s.url.User != nil {
+		return errors.New("a password belongs in a file, not in the config")
+	}
+	return nil
+}
+
 // label names a route or a sandbox in logs and metrics.
 type label string
 
@@ -112,6 +127,18 @@ func (l *label) UnmarshalText(text []byte) error {
 	*l = label(text)
 	if len(text) == 0 || len(text) > 260 || !isPrintableASCII(string(text)) {
 		return errors.New("a name is 1 to 260 printable ASCII characters")
+	}
+	return nil
+}
+
+// variable is the name of an environment variable.
+type variable string
+
+var variableForm = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+func (v *variable) UnmarshalText(text []byte) error {
+	if *v = variable(text); !variableForm.Match(text) {
+		return errors.New("expected a variable's name alone, such as EXAMPLE_API_KEY")
 	}
 	return nil
 }

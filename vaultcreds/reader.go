@@ -15,6 +15,7 @@ package vaultcreds
 import (
 	"context"
 	"errors"
+	"os"
 
 	"github.com/postern-proxy/postern/internal/batch"
 	"github.com/postern-proxy/postern/internal/refusal"
@@ -76,8 +77,8 @@ func (r *Reader) Read(ctx context.Context, g *rules.Grant) (*Credential, error) 
 }
 
 func (r *Reader) readSecret(ctx context.Context, spec *rules.Credential) (*secret, error) {
-	if spec.File != "" {
-		value, err := secretFile.read(spec.File)
+	if spec.Vault.Path == "" {
+		value, err := readLocal(spec)
 		if err != nil {
 			return nil, err
 		}
@@ -91,6 +92,13 @@ func (r *Reader) readSecret(ctx context.Context, spec *rules.Credential) (*secre
 		return nil, vaultTooSlow()
 	}
 	return s, err
+}
+
+func readLocal(spec *rules.Credential) (string, error) {
+	if spec.Env != "" {
+		return source{spec.Env, keyCredential}.clean(os.Getenv(spec.Env))
+	}
+	return secretFile.read(spec.File)
 }
 
 // Close closes the idle connections to Vault.

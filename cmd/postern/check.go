@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
+
+	"github.com/postern-proxy/postern/rules"
 )
 
 type checkResult struct {
@@ -42,7 +45,9 @@ func checkCommand(config *configFlag) *cobra.Command {
 			_ = show(checkResult{File: config.file(), Error: err.Error()})
 			return err
 		}
-		return show(checkResult{File: config.file(), Valid: true, Routes: len(policy.Routes()), Warnings: policy.Warnings()})
+		// A preset's parts count as the one entry that they came from.
+		entries := slices.CompactFunc(policy.Routes(), func(a, b *rules.Route) bool { return a.Line() == b.Line() && a.Name() == b.Name() })
+		return show(checkResult{File: config.file(), Valid: true, Routes: len(entries), Warnings: policy.Warnings()})
 	}
 	return cmd
 }

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/postern-proxy/postern/internal/refusal"
@@ -25,9 +24,7 @@ type explanation struct {
 	Route      string `json:"route,omitempty"`
 	Line       int    `json:"line,omitempty"`
 	Credential string `json:"credential,omitempty"`
-	Timeout    string `json:"timeout,omitempty"`
-	Request    int64  `json:"request_limit,omitempty"`
-	Response   int64  `json:"response_limit,omitempty"`
+	Limits     string `json:"limits,omitempty"`
 }
 
 func (e explanation) String() string {
@@ -42,8 +39,7 @@ func (e explanation) String() string {
 	if e.Credential != "" {
 		text += "  credential: " + e.Credential + "\n"
 	}
-	//nolint:gosec // limits are positive
-	return text + fmt.Sprintf("  limits: %s, %s up, %s down\n", e.Timeout, humanize.IBytes(uint64(e.Request)), humanize.IBytes(uint64(e.Response)))
+	return text + "  limits: " + e.Limits + "\n"
 }
 
 func explainCommand(load func() (*rules.Policy, error)) *cobra.Command {
@@ -97,10 +93,9 @@ func callerFor(policy *rules.Policy, sandbox string) (rules.Caller, error) {
 }
 
 func explainGrant(caller rules.Caller, grant *rules.Grant) explanation {
-	limits := grant.Limits()
 	e := explanation{
 		Allowed: true, Sandbox: caller.Name(), Route: grant.Route().Name(), Line: grant.Route().Line(),
-		Timeout: limits.Timeout.String(), Request: limits.Request, Response: limits.Response,
+		Limits: grant.Limits().String(),
 	}
 	if credential := grant.Credential(); credential != nil {
 		e.Credential = credential.Header + ", from " + credential.Source()

@@ -68,6 +68,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 		checkCommand(config),
 		explainCommand(config.load),
 		captureCommand(config.load),
+		presetsCommand(),
 		versionCommand(),
 	)
 	return root

@@ -74,6 +74,8 @@ type Error struct {
 	Key string
 	// Cause is for the log: a fixed phrase, never text from a sandbox, an origin or Vault.
 	Cause string
+	// RedirectTo is the canonical host that a refused redirect named, for the log.
+	RedirectTo string
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.What }

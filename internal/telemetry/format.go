@@ -25,6 +25,8 @@ func JSON(b []byte, r *Record) []byte {
 	b = appendNonZero(b, `,"status":`, int64(r.Status))
 	b = appendText(b, `,"refusal":`, string(r.Refusal))
 	b = appendText(b, `,"cause":`, r.Cause)
+	b = appendText(b, `,"config_key":`, r.Key)
+	b = appendText(b, `,"redirect_to":`, r.RedirectTo)
 	if r.Event == Call {
 		b = appendCall(b, r)
 	}

@@ -66,6 +66,8 @@ type Record struct {
 	Refusal refusal.Code
 	// Cause is a fixed phrase that says why the event ended badly.
 	Cause string
+	// Key is the config key that would change a refusal, and RedirectTo the host of a refused redirect.
+	Key, RedirectTo string
 
 	RequestBytes, ResponseBytes int64
 	Keyed                       bool
@@ -80,6 +82,11 @@ type Record struct {
 // Begin starts the record of an event.
 func Begin(event Event, source netip.Addr) Record {
 	return Record{Event: event, ID: ID(rand.Uint64()), Start: time.Now(), Source: source} //nolint:gosec // an ID is no secret
+}
+
+// Refuse notes why the event was refused.
+func (r *Record) Refuse(err *refusal.Error) {
+	r.Refusal, r.Cause, r.Key, r.RedirectTo = err.Code, err.Cause, err.Key, err.RedirectTo
 }
 
 // Enter ends the current stage and starts another.

@@ -1,0 +1,96 @@
+package rules
+
+import (
+	"path/filepath"
+	"slices"
+)
+
+// What a Policy holds, for the commands that set up and inspect it.
+
+// DummyKey is the value of a sandbox_env variable, for clients that do not start without a key.
+const DummyKey = "postern-dummy-key"
+
+// Settings returns what the config says about the process. Do not change its slices and maps.
+func (p *Policy) Settings() Settings { return p.settings }
+
+// Routes returns the routes in the config's order. A preset gives several with one name.
+func (p *Policy) Routes() []*Route { return slices.Clone(p.routes) }
+
+// Credentials returns every route's credential.
+func (p *Policy) Credentials() []*Credential {
+	var all []*Credential
+	for _, r := range p.routes {
+		if r.credential != nil {
+			all = append(all, r.credential)
+		}
+	}
+	return all
+}
+
+// UsesVault reports whether any credential comes from Vault.
+func (p *Policy) UsesVault() bool {
+	return slices.ContainsFunc(p.Credentials(), func(c *Credential) bool { return c.Vault.Path != "" })
+}
+
+// SandboxEnv names the variables that a sandbox gets DummyKey in.
+func (p *Policy) SandboxEnv() []string {
+	var names []string
+	for _, c := range p.Credentials() {
+		names = append(names, c.SandboxEnv...)
+	}
+	return distinct(names)
+}
+
+// SecretFiles lists every secret, key and login file that the config names.
+func (p *Policy) SecretFiles() []string {
+	s := p.settings
+	files := []string{s.CA.KeyFile, s.Vault.Auth.TokenFile, s.Upstream.ProxyAuthFile}
+	for _, c := range p.Credentials() {
+		files = append(files, c.File)
+	}
+	return distinct(files)
+}
+
+// PolicyFiles lists the files that are no secret but decide what is allowed. The lock file may not exist.
+func (p *Policy) PolicyFiles() []string {
+	s := p.settings
+	return distinct([]string{p.file, p.LockFile(), s.CA.CertFile, s.Upstream.CAFile, s.Vault.CAFile})
+}
+
+// LockFile is where reviewed tools are pinned: beside the config, or "" if that came from no file.
+func (p *Policy) LockFile() string {
+	if p.file == "" {
+		return ""
+	}
+	return filepath.Join(filepath.Dir(p.file), "postern.lock")
+}
+
+func distinct(values []string) []string {
+	slices.Sort(values)
+	return slices.DeleteFunc(slices.Compact(values), func(s string) bool { return s == "" })
+}
+
+// GrantFor lets an operator's command try a route's own host and credential.
+// For a wildcard the target is its domain, and there is no Grant unless there is a credential to try.
+func (p *Policy) GrantFor(r *Route) *Grant {
+	if r.host.wildcard && r.credential == nil {
+		return nil
+	}
+	target := Target{Host: r.host.host, Port: r.host.port}
+	target.TLS = !r.tunnel && !p.plainHTTP[target]
+	return &Grant{call: Call{caller: Caller{sandbox: &sandbox{}}, target: target}, route: r, credential: r.credential}
+}
+
+// Warnings lists what the config allows but cannot have meant.
+func (p *Policy) Warnings() []string {
+	var warnings []string
+	for _, r := range p.routes {
+		if t := (Target{Host: r.host.host, Port: r.host.port}); t.Port == 80 && !r.host.wildcard && !r.tunnel && !p.plainHTTP[t] {
+			warnings = append(warnings, r.line.Errorf("route %q is on port 80, but plain_http does not list %q", r.name, t).Error())
+		}
+	}
+	if p.observed != nil {
+		warnings = append(warnings, "observe is on: every public HTTPS host can be reached")
+	}
+	return slices.Compact(warnings)
+}

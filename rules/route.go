@@ -92,6 +92,9 @@ func (r *Route) Host() string { return r.host.String() }
 // Credential returns nil if the route has none.
 func (r *Route) Credential() *Credential { return r.credential }
 
+// Limits bound each of the route's calls.
+func (r *Route) Limits() Limits { return r.limits }
+
 // IsTunnel reports whether the route's bytes are relayed unread.
 func (r *Route) IsTunnel() bool { return r.tunnel }
 

@@ -21,7 +21,11 @@ const (
 	busyInterval = time.Millisecond
 )
 
-// Group runs at most one fetch per key at a time, and keeps nothing for an idle key.
+// overlap bounds a key's fetches in flight. The next round waits for the running
+// one for only this share of the timeout, and so keeps the rest for its own fetch.
+const overlap = 10
+
+// Group runs one fetch per key at a time while fetches are quick, and keeps nothing for an idle key.
 type Group[K comparable, V any] struct {
 	fetch   func(context.Context, K) (V, error)
 	timeout time.Duration
@@ -94,12 +98,20 @@ func (g *Group[K, V]) take(key K) *round[V] {
 func (g *Group[K, V]) work(key K) {
 	for r := g.take(key); r != nil; r = g.take(key) {
 		start := time.Now()
-		ctx, cancel := context.WithTimeout(context.Background(), g.timeout)
-		r.value, r.err = g.fetch(ctx, key)
-		cancel()
-		close(r.done)
+		go g.run(key, r)
+		select {
+		case <-r.done:
+		case <-time.After(g.timeout / overlap):
+		}
 		if r.callers >= crowd {
 			time.Sleep(busyInterval - time.Since(start))
 		}
 	}
+}
+
+func (g *Group[K, V]) run(key K, r *round[V]) {
+	ctx, cancel := context.WithTimeout(context.Background(), g.timeout)
+	defer cancel()
+	r.value, r.err = g.fetch(ctx, key)
+	close(r.done)
 }

@@ -54,7 +54,7 @@ func TestOneCancelledCallerDoesNotFailTheOthers(t *testing.T) {
 		synctest.Wait()
 		callers.Go(func() { expect(t, g, "a", 2) })
 		ctx, cancel := context.WithCancel(t.Context())
-		time.AfterFunc(1500*time.Millisecond, cancel)
+		time.AfterFunc(500*time.Millisecond, cancel)
 		if _, err := g.Do(ctx, "a"); !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v", err)
 		}
@@ -78,5 +78,27 @@ func TestTheTimeoutCountsFromEachCallersArrival(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		time.Sleep(time.Minute)
+	})
+}
+
+func TestASlowFetchDoesNotUseUpTheNextCallersTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var running atomic.Int32
+		g := New(3*time.Second, func(context.Context, string) (int32, error) {
+			defer running.Add(-1)
+			inFlight := running.Add(1)
+			time.Sleep(2500 * time.Millisecond)
+			return inFlight, nil
+		})
+		var callers sync.WaitGroup
+		for range 500 {
+			callers.Go(func() {
+				if inFlight, err := g.Do(t.Context(), "a"); err != nil || inFlight > overlap {
+					t.Errorf("got error %v with %d fetches in flight", err, inFlight)
+				}
+			})
+			time.Sleep(10 * time.Millisecond)
+		}
+		callers.Wait()
 	})
 }

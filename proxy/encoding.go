@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"bufio"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net/http"
@@ -8,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
@@ -15,7 +18,7 @@ import (
 	"github.com/postern-proxy/postern/vaultcreds"
 )
 
-// decoder undoes one content encoding.
+// decoder undoes one content encoding. For an empty body, it or its reader returns io.EOF.
 type decoder func(io.Reader) (io.ReadCloser, error)
 
 // decoders holds every encoding that Postern reads.
@@ -23,12 +26,34 @@ var decoders = map[string]decoder{
 	"identity": nil,
 	"gzip":     decodeGzip,
 	"x-gzip":   decodeGzip,
-	"deflate":  zlib.NewReader,
-	"br":       func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(brotli.NewReader(r)), nil },
+	"deflate":  decodeDeflate,
+	"br":       decodeBrotli,
 	"zstd":     decodeZstd,
 }
 
 func decodeGzip(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
+
+// decodeDeflate takes the stream with its zlib wrapper or, as clients do, without.
+func decodeDeflate(r io.Reader) (io.ReadCloser, error) {
+	src := bufio.NewReader(r)
+	head, err := src.Peek(2)
+	if len(head) == 0 {
+		return nil, err
+	}
+	// RFC 1950: method 8, a window of at most 32 KiB, and a check on both bytes.
+	if len(head) == 2 && head[0]&0x8f == 8 && binary.BigEndian.Uint16(head)%31 == 0 {
+		return zlib.NewReader(src)
+	}
+	return flate.NewReader(src), nil
+}
+
+func decodeBrotli(r io.Reader) (io.ReadCloser, error) {
+	src := bufio.NewReader(r)
+	if _, err := src.Peek(1); err != nil {
+		return nil, err
+	}
+	return io.NopCloser(brotli.NewReader(src)), nil
+}
 
 func decodeZstd(r io.Reader) (io.ReadCloser, error) {
 	const window = 8 << 20 // RFC 9659's limit for HTTP

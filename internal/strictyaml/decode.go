@@ -57,6 +57,9 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, f field) error {
 		return line.Errorf("the file expands to more than %d values", maxValues)
 	}
 	n = resolve(n)
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
+		return line.Errorf("%s: the tag %q has no meaning here; nothing is included, expanded or negated", f.key, n.Tag)
+	}
 	if isEmpty(n) && f.option == "filled" {
 		return line.Errorf("%s is empty: give it a value or remove the key", f.key)
 	}

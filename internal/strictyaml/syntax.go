@@ -38,6 +38,7 @@ var slips = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "replace the no-break space with a plain one"},
 	{regexp.MustCompile(`(?m)^[^#\n]*[:\[,-] *\*[.*,\]\s]`), "put a value that starts with * in quotes"},

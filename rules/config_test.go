@@ -95,6 +95,16 @@ func TestRoutesCanShareSettingsThroughAnchors(t *testing.T) {
 	expect(t, policy, "PUT https://b.test/", "request_not_allowed")
 }
 
+func TestARouteThatIsNeverReachedGetsAWarning(t *testing.T) {
+	const keyed = "  - {host: a.test, credential: {file: k}}\n"
+	if got := parse(t, "routes:\n  - {host: a.test}\n"+keyed).Warnings(); len(got) != 1 || !strings.HasPrefix(got[0], "line 3") {
+		t.Errorf("warnings = %q", got)
+	}
+	if got := parse(t, "routes:\n  - {host: a.test, methods: GET}\n"+keyed).Warnings(); got != nil {
+		t.Errorf("warnings = %q", got)
+	}
+}
+
 func TestDefaults(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", "/state")
 	policy := parse(t, "routes: [{host: a.test, credential: {file: k}}]")

@@ -102,7 +102,7 @@ routes:
 	} {
 		expect(t, policy, call, want)
 	}
-	for _, dots := range []string{"..", ".", "%2e%2E", ".%2e", "..;x", `..\`, "..%2f", "..%5c", "%252e%252e", "%25%32%65.", "..%00", "..%20", ".%09."} {
+	for _, dots := range []string{"..", ".", "%2e%2E", ".%2e", "..;x", `..\`, "..%2f", "..%5c", "%252e%252e", "%25%32%65.", "..%00", "%c0%ae%c0%ae", "%u002e.", "..%c0%af", "..%20", ".%09."} {
 		expect(t, policy, "GET https://b.a.test/v1/"+dots+"/x", "request_malformed")
 	}
 }

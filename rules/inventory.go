@@ -88,6 +88,9 @@ func (p *Policy) Warnings() []string {
 		if t := (Target{Host: r.host.host, Port: r.host.port}); t.Port == 80 && !r.host.wildcard && !r.tunnel && !p.plainHTTP[t] {
 			warnings = append(warnings, r.line.Errorf("route %q is on port 80, but plain_http does not list %q", r.name, t).Error())
 		}
+		if first := p.byHost[r.host][0]; first != r && first.filters == nil && r.line != 0 && p.sandboxes.allUse(first) {
+			warnings = append(warnings, r.line.Errorf("route %q is never reached: the one on line %d takes all calls to its host", r.name, first.line).Error())
+		}
 	}
 	if p.observed != nil {
 		warnings = append(warnings, "observe is on: every public HTTPS host can be reached")

@@ -8,12 +8,12 @@ import (
 )
 
 // resolveLocation finds where a Location leads from a call. It refuses the
-// forms that curl, browsers and language libraries resolve to different hosts.
+// forms that curl, browsers and language libraries resolve in different ways.
 func resolveLocation(from Call, location string) (Target, string, error) {
 	location, _, _ = strings.Cut(location, "#")
-	beforeQuery, _, _ := strings.Cut(location, "?")
+	beforeQuery, query, _ := strings.Cut(location, "?")
 	if strings.ContainsFunc(location, func(r rune) bool { return r < ' ' || r == 0x7f }) ||
-		strings.Contains(beforeQuery, `\`) || startsBlank(location) {
+		strings.Contains(beforeQuery, `\`) || strings.Contains(query, " ") || startsBlank(location) {
 		return Target{}, "", errAmbiguous()
 	}
 	if strings.HasPrefix(location, "//") {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // reading is one way in which an origin may understand a path.
@@ -79,12 +80,19 @@ func escapeAt(s string) (byte, bool) {
 	return c[0], err == nil
 }
 
+// archaic reads the %u escapes and overlong UTF-8 that lenient servers take for a dot or a slash.
+var archaic = strings.NewReplacer(
+	"%u002e", ".", "%u002E", ".", "\xc0\xae", ".", "\xe0\x80\xae", ".", "\xf0\x80\x80\xae", ".",
+	"%u002f", "/", "%u002F", "/", "\xc0\xaf", "/", "\xe0\x80\xaf", "/", "\xf0\x80\x80\xaf", "/",
+	"%u005c", "/", "%u005C", "/", "\xc1\x9c", "/",
+)
+
 // hasDotSegment finds "." and ".." in any spelling that some server resolves.
 func hasDotSegment(path string) bool {
-	if !strings.ContainsAny(path, ".%") {
+	if !strings.ContainsAny(path, ".%") && utf8.ValidString(path) {
 		return false
 	}
-	for _, segment := range normalised.segments(path) {
+	for _, segment := range normalised.segments(archaic.Replace(unescapeFully(path))) {
 		if end := strings.IndexAny(segment, "\x00?#"); end >= 0 {
 			segment = segment[:end]
 		}

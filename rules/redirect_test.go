@@ -52,7 +52,7 @@ func TestARedirectStaysOnItsHostAndPort(t *testing.T) {
 	for _, location := range []string{
 		"https://b.test/", "//b.test", "https://a.test:8443/", "http://a.test/", "http://a.test:443/", "http://x.cdn.test:443/",
 		"https://u@a.test/", "https://a.test@b.test/", `https://a.test\@b.test/`, `/\b.test`, `\\b.test`, "///b.test", "/\t/b.test",
-		" //b.test", "\u00a0//b.test", "https:b.test", "https:/b.test", "https:///a.test", "https://a%2etest/", "ftp://a.test/", "javascript:x",
+		" //b.test", "\u00a0//b.test", "https:b.test", "https:/b.test", "https:///a.test", "https://a%2etest/", "ftp://a.test/", "/x?a b", "/x/%2e%2e/y", "javascript:x",
 	} {
 		if code := b.redirect("https://a.test/", location); code != refusal.RedirectNotAllowed {
 			t.Errorf("%q: got %q", location, code)

@@ -80,6 +80,10 @@ func compileSandboxes(configs []sandboxConfig, routeNames map[label]bool) (sandb
 	return all, nil
 }
 
+func (all sandboxes) allUse(r *Route) bool {
+	return !slices.ContainsFunc(all.listed, func(s *sandbox) bool { return !Caller{sandbox: s}.mayUse(r) })
+}
+
 func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
 	if c.Name == "" || len(c.From) == 0 {
 		return nil, c.Errorf("a sandbox needs both name and from")

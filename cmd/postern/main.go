@@ -69,6 +69,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 		explainCommand(config.load),
 		captureCommand(config.load),
 		presetsCommand(),
+		trustCommand(config),
 		versionCommand(),
 	)
 	return root

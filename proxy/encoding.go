@@ -64,17 +64,31 @@ func decodeZstd(r io.Reader) (io.ReadCloser, error) {
 	return d.IOReadCloser(), nil
 }
 
-// decoderFor returns nil for a body that is not encoded, or that is not readable.
-func decoderFor(response *http.Response) (decode decoder, readable bool) {
-	encodings := response.Header["Content-Encoding"]
-	if len(encodings) == 0 || response.ContentLength == 0 || len(encodings) == 1 && encodings[0] == "" {
-		return nil, true
+// decoderFor returns nil for a body that is not encoded. A body that it cannot
+// decode is an error, unless nothing needs scrubbing and no client would expand it either.
+func (c *call) decoderFor(response *http.Response) (decoder, error) {
+	var decode decoder
+	codings := 0
+	for _, value := range response.Header["Content-Encoding"] {
+		for name := range strings.SplitSeq(strings.ToLower(value), ",") {
+			if name = textproto.TrimString(name); name != "" && name != "identity" {
+				codings++
+				if known := decoders[name]; known != nil {
+					decode = known
+				}
+			}
+		}
 	}
-	decode, readable = decoders[strings.ToLower(encodings[0])]
-	if len(encodings) > 1 || decode != nil && response.StatusCode == http.StatusPartialContent {
-		return nil, false
+	whole := response.StatusCode != http.StatusPartialContent
+	switch {
+	case codings == 0 || response.ContentLength == 0:
+		return nil, nil
+	case codings == 1 && decode != nil && whole:
+		return decode, nil
+	case c.credential == nil && (decode == nil || codings == 1):
+		return nil, nil
 	}
-	return decode, readable
+	return nil, errBrokeOff("the answer has an encoding that cannot be read")
 }
 
 // describeDecoded removes what is true of the encoded bytes alone.

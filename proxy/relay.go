@@ -40,9 +40,12 @@ func (c *call) relay(response *http.Response) error {
 }
 
 func (c *call) relayBody(response *http.Response) error {
-	decode, readable := decoderFor(response)
+	decode, err := c.decoderFor(response)
+	if err != nil {
+		return err
+	}
 	if c.credential != nil {
-		if !readable || hidesMessages(response.Header) {
+		if hidesMessages(response.Header) {
 			return errBrokeOff("the answer has an encoding that cannot be scrubbed")
 		}
 		if decode != nil {

@@ -163,3 +163,15 @@ func TestSlowReaderHoldsTheOriginBack(t *testing.T) {
 		check()
 	})
 }
+
+func TestCompressionWithinCompressionCannotPassTheCap(t *testing.T) {
+	t.Parallel()
+	lab := rig.New(t)
+	api := lab.Origin("api.example.com", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", r.Header.Get("X-Encoding"))
+		rig.Send(w, "opaque")
+	})
+	client := lab.Start("routes:\n" + api.Route()).Client(rig.HTTP1)
+	client.Get(api.URL, "X-Encoding", "gzip, gzip").WantRefusal(refusal.OriginBrokeOff)
+	client.Get(api.URL, "X-Encoding", "identity, aws-chunked").Want(200, "opaque")
+}

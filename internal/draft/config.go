@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -44,6 +45,9 @@ func (c *Config) Add(r Route) {
 	if c.routes.LineComment != "" { // a block list has no line of its own to hold it
 		key, _ := entry(c.root, "routes")
 		key.LineComment, c.routes.LineComment = c.routes.LineComment, ""
+	}
+	if c.root.LineComment != "" { // nor has a block mapping
+		c.root.HeadComment, c.root.LineComment = strings.TrimSpace(c.root.HeadComment+"\n"+c.root.LineComment), ""
 	}
 	c.root.Style, c.routes.Style = 0, 0
 	c.routes.Content = append(c.routes.Content, r.node())

@@ -133,3 +133,9 @@ func TestAPresetIsUsedOnlyIfItAllowsTheJob(t *testing.T) {
 		allows(true, "DELETE", "https://pypi.org/x")
 	propose(t, "routes: [{host: pypi.org, paths: /one}] # kept", download).has(true, "# kept").allows(false, "GET", "https://pypi.org/simple/x/")
 }
+
+func TestCommentsSurviveInAnyStyle(t *testing.T) {
+	for _, base := range []string{"{routes: []} # kept", "routes: [] # kept", "\ufeff---\r\n# kept\r\nroutes:\r\n  host: a.test\r\n---\r\n"} {
+		propose(t, base, call("new.test", "GET")).has(true, "# kept").allows(true, "GET", "https://new.test/")
+	}
+}

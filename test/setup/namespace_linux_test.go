@@ -84,7 +84,8 @@ func TestAnObservedJobPassesUnderTheLearnedConfig(t *testing.T) {
 	rig.Equal(t, "learn's status: "+learned, status, 0)
 	t.Log(learned)
 	// Start writes the keys that come before this one again.
-	enforcing := lab.Start(learned[strings.Index(learned, "observe:"):])
+	_, policy, _ := strings.Cut(learned, "observe:")
+	enforcing := lab.Start("observe:" + policy)
 	rig.Check(t, job(enforcing))
 	upload, download = calls(enforcing)
 	upload.Want(http.StatusOK, "ok")

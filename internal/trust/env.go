@@ -40,6 +40,7 @@ func Env(dir string) []Variable {
 		{"GIT_SSL_CAINFO", bundle},
 		{"PIP_CERT", bundle},
 		{"REQUESTS_CA_BUNDLE", bundle},
+		{"NPM_CONFIG_CAFILE", bundle}, // a cafile in an npmrc would shut out NODE_EXTRA_CA_CERTS
 		{"CARGO_HTTP_CAINFO", bundle},
 		{"AWS_CA_BUNDLE", bundle},
 		{"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", bundle},

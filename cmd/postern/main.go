@@ -65,6 +65,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 	root.PersistentFlags().StringVarP(&config.path, "config", "c", "", "config `FILE` (default $POSTERN_CONFIG, else ./postern.yaml)")
 	root.AddCommand(
 		serveCommand(config.load),
+		runCommand(config),
 		checkCommand(config),
 		initCommand(config),
 		doctorCommand(config),

@@ -1,0 +1,48 @@
+// Package jail runs a command in Linux namespaces whose only network is a set
+// of listeners that the caller serves. It needs no root and no helper program.
+//
+// Start plans the command's view of the file system and runs this program
+// again as the jail's init, which builds that view, opens the listeners, and
+// starts the command with no privileges. The jail ends with the command, or
+// with the process that started it.
+package jail
+
+import (
+	"net"
+	"os"
+)
+
+// Spec describes a jail. Its paths are absolute.
+type Spec struct {
+	Args  []string // Args[0] is looked up on Env's PATH, inside the jail
+	Env   []string // the whole environment
+	Dir   string
+	Stdio [3]*os.File
+
+	// Hidden files and folders do not exist in the jail, whatever the host later does to them.
+	Hidden []string
+	// Frozen files cannot be changed, replaced or, if they are missing, created.
+	Frozen []string
+	// ReadOnly files and folders exist, and cannot be changed or replaced. Unlike
+	// Frozen ones, they leave the folders around them as they are.
+	ReadOnly []string
+
+	// Foreground makes the command stand in for this process: it gets its terminal and signals.
+	Foreground bool
+}
+
+// Network holds the sockets at which the command's traffic arrives. The caller closes them.
+type Network struct {
+	Transparent net.Listener
+	DNSPackets  net.PacketConn
+	DNSStreams  net.Listener
+}
+
+// Result says how a command ended.
+type Result struct {
+	// Status is as a shell would give it: 128 plus the number of a fatal signal,
+	// 127 for a command that was not found, and 126 for one that could not be run.
+	Status int
+	// Lost names new files in rebuilt folders that could not be copied to the host.
+	Lost []string
+}

@@ -1,0 +1,93 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/telemetry"
+	"github.com/postern-proxy/postern/rules"
+)
+
+const maxListed = 10
+
+// A summary counts refusals, with a line for each of the first few kinds.
+type summary struct {
+	kinds    []kind
+	counts   [maxListed]int
+	unlisted int
+}
+
+type kind struct {
+	host   string
+	code   refusal.Code
+	remedy string
+}
+
+func (s *summary) add(r *telemetry.Record) {
+	if r.Refusal == "" {
+		return
+	}
+	k := kind{host: hostOf(r.Target), code: r.Refusal, remedy: remedy(r)}
+	for i := range s.kinds {
+		if s.kinds[i] == k {
+			s.counts[i]++
+			return
+		}
+	}
+	if len(s.kinds) == maxListed {
+		s.unlisted++
+		return
+	}
+	s.counts[len(s.kinds)] = 1
+	s.kinds = append(s.kinds, k)
+}
+
+// hostOf is safe for a terminal, since a Target's host is canonical.
+func hostOf(target rules.Target) string {
+	if target == (rules.Target{}) {
+		return "(no host)"
+	}
+	return strings.TrimSuffix(target.String(), ":443")
+}
+
+func remedy(r *telemetry.Record) string {
+	switch {
+	case r.Refusal == refusal.HostNotAllowed && r.Target != (rules.Target{}):
+		if preset, ok := rules.PresetFor(hostOf(r.Target)); ok {
+			return "allow with --preset " + preset
+		}
+		return "allow with --allow " + hostOf(r.Target)
+	case r.RedirectTo != "":
+		return fmt.Sprintf("add %q to redirect_to of the route %q", r.RedirectTo, r.Route)
+	case r.Key != "" && r.Route != "":
+		return fmt.Sprintf("see the config key %s of the route %q", r.Key, r.Route)
+	case r.Key != "":
+		return "see the config key " + r.Key
+	}
+	return cmp.Or(r.Cause, "no setting allows this")
+}
+
+func (s *summary) text(log string) string {
+	if len(s.kinds) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString("postern: refused:\n")
+	for i, k := range s.kinds {
+		fmt.Fprintf(&text, "  %s (%s, %d×): %s\n", k.host, k.code, s.counts[i], k.remedy)
+	}
+	if s.unlisted > 0 {
+		fmt.Fprintf(&text, "  and %d more\n", s.unlisted)
+	}
+	fmt.Fprintf(&text, "postern: the log is %s\n", log)
+	return text.String()
+}
+
+func lostText(paths []string) string {
+	if len(paths) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("postern: could not keep %d of the command's new files or folders: %q\n", len(paths), paths[:min(len(paths), maxListed)])
+}

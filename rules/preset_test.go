@@ -64,6 +64,7 @@ func TestAPresetReadsUntilItIsGivenWriteAccess(t *testing.T) {
 		{"npm, host: r.test", "PUT r.test/-/user/org.couchdb.user:x", no, "unkeyed"},
 		{"npm, host: r.test", "PUT r.test/%2d/user/org.couchdb.user:x", no, no},
 		{"npm, host: r.test", "POST r.test/-/npm/v1/tokens", no, no},
+		{"npm, host: r.test", "GET r.test/-/npm/v1/tokens", "unkeyed", "unkeyed"},
 		{"go, host: r.test", "GET r.test/example.com/!m/@v/v1.0.0.zip", bearer, bearer},
 		{"apt, host: r.test", "PUT r.test/dists/x", no, no},
 	} {

@@ -1,5 +1,8 @@
 about: An npm registry. Write access adds publish and dist-tags. Login and token endpoints never get the credential.
 routes:
+  # Ahead of the other reads, which would list the account's tokens or finish a login.
+  - methods: [GET, HEAD]
+    paths: [/**/-/npm/v1/tokens/**, /**/-/user/**, /**/-/v1/done/**]
   - &registry
     methods: [GET, HEAD]
     credential: {sandbox_env: [NPM_TOKEN, NODE_AUTH_TOKEN]}

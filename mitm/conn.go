@@ -71,6 +71,11 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
+func (c *conn) reset() {
+	_ = c.SetLinger(0)
+	_ = c.Close()
+}
+
 const maxPerSource = 4096
 
 var (
@@ -140,7 +145,6 @@ func (t *connTable) resetAll() {
 	open := slices.Collect(maps.Keys(t.open))
 	t.mu.Unlock()
 	for _, c := range open {
-		_ = c.SetLinger(0)
-		_ = c.Close()
+		c.reset()
 	}
 }

@@ -46,10 +46,16 @@ func (s *Server) serveExplicit(c *conn) {
 			return
 		}
 		tunnel.ResponseWriter, tunnel.inside = w, inside
-		s.door.ServeHTTP(tunnel, r)
+		if !s.tunnelsOn(inside.Connect.Port) || !s.offerConnect(tunnel, r) {
+			s.door.ServeHTTP(tunnel, r)
+		}
 	})
-	if tunnel.open {
+	switch {
+	case tunnel.raw:
+		_ = c.Close()
+	case tunnel.open:
 		c.from = tunnel.inside
+		c.awaitGreeting()
 		s.serveStream(c)
 	}
 }
@@ -79,6 +85,7 @@ type tunnelWriter struct {
 	conn   *conn
 	inside *rules.Arrival
 	open   bool
+	raw    bool // a Tunneler has had what is inside
 }
 
 func (t *tunnelWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {

@@ -8,6 +8,8 @@
 // sandbox and that the CONNECT target, the SNI and the Host agree; package
 // rules does both.
 //
+// A Handler that is also a [Tunneler] can take a connection as raw bytes instead.
+//
 // Use one Server for all listeners, since connection limits are per Server.
 package mitm
 
@@ -47,13 +49,14 @@ type Leaves interface {
 
 // Server serves sandboxes on any number of listeners.
 type Server struct {
-	handler Handler
-	leaves  Leaves
-	tls     *tls.Config
-	door    *goproxy.ProxyHttpServer
-	h2      *h2Server
-	conns   *connTable
-	calls   atomic.Int64 // a call can outlast its connection
+	handler  Handler
+	tunneler Tunneler // nil unless the handler is one
+	leaves   Leaves
+	tls      *tls.Config
+	door     *goproxy.ProxyHttpServer
+	h2       *h2Server
+	conns    *connTable
+	calls    atomic.Int64 // a call can outlast its connection
 
 	drain, life     context.Context // done when Shutdown begins, and when it stops waiting
 	startDrain, end context.CancelFunc
@@ -62,6 +65,7 @@ type Server struct {
 // NewServer returns a Server that is not yet listening.
 func NewServer(h Handler, leaves Leaves) *Server {
 	s := &Server{handler: h, leaves: leaves, door: newDoor(), conns: newConnTable()}
+	s.tunneler, _ = h.(Tunneler)
 	s.drain, s.startDrain = context.WithCancel(context.Background())
 	s.life, s.end = context.WithCancel(context.Background())
 	s.tls = s.newTLSConfig()
@@ -74,12 +78,7 @@ func (s *Server) ServeProxy(l net.Listener) error { return s.accept(l, s.serveEx
 
 // ServeTransparent serves connections that were redirected or steered to l by
 // DNS. It closes l, and returns nil after Shutdown.
-func (s *Server) ServeTransparent(l net.Listener) error {
-	return s.accept(l, func(c *conn) {
-		c.from.Transparent, c.from.Destination = true, destination(c.Conn)
-		s.serveStream(c)
-	})
-}
+func (s *Server) ServeTransparent(l net.Listener) error { return s.accept(l, s.serveSteered) }
 
 // Open returns the number of open connections, hijacked ones included.
 func (s *Server) Open() int { return s.conns.len() }

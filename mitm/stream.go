@@ -23,6 +23,9 @@ var errSilent = &refusal.Error{
 	Cause: "the client sent nothing in time; it may speak a protocol other than HTTP",
 }
 
+// awaitGreeting starts the clock that greet stops. It fails only on a closed socket, as the next read will.
+func (c *conn) awaitGreeting() { _ = c.SetDeadline(time.Now().Add(greetingTimeout)) }
+
 // serveStream serves what the client meant for an origin: the inside of a tunnel, or a transparent connection.
 func (s *Server) serveStream(c *conn) {
 	stop := context.AfterFunc(s.drain, func() { _ = c.Close() })
@@ -50,9 +53,6 @@ func (s *Server) serveStream(c *conn) {
 // greet tells TLS from plain HTTP, for which it returns nil, and completes the
 // handshake. An error is a refusal if it is worth a log line.
 func (s *Server) greet(c *conn) (*tls.Conn, error) {
-	if err := c.SetDeadline(time.Now().Add(greetingTimeout)); err != nil {
-		return nil, err
-	}
 	first, err := c.peek()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil, errSilent

@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/netip"
@@ -24,6 +25,8 @@ type dialer struct {
 	names    *names
 	reserved map[uint16]reservation
 	ownAddrs func() ([]netip.Addr, error)
+	roots    func() *x509.CertPool
+	proxy    *upstreamProxy // nil unless the config names one
 	hook     func(context.Context, netip.AddrPort) (net.Conn, error)
 }
 
@@ -36,9 +39,20 @@ func (d *dialer) dialTCP(ctx context.Context, g *rules.Grant) (net.Conn, error) 
 	if err != nil {
 		return nil, err
 	}
+	hop, err := d.hopFor(ctx, gd, addrs)
+	if err != nil {
+		return nil, err
+	}
 	conn, err := race(ctx, dialOrder(addrs), func(ctx context.Context, addr netip.Addr) (net.Conn, error) {
-		return d.dialAddr(ctx, gd, netip.AddrPortFrom(addr, g.Target().Port))
+		to := netip.AddrPortFrom(addr, g.Target().Port)
+		if hop != nil && !gd.opens(addr) {
+			return hop.dial(ctx, gd, to)
+		}
+		return d.dialAddr(ctx, gd, to)
 	})
+	if hop != nil && errors.Is(err, context.DeadlineExceeded) {
+		return nil, proxyFailed(keyProxy, "connecting to it or through it timed out")
+	}
 	if err != nil {
 		return nil, dialRefusal(err)
 	}
@@ -46,10 +60,14 @@ func (d *dialer) dialTCP(ctx context.Context, g *rules.Grant) (net.Conn, error) 
 }
 
 func (d *dialer) dialAddr(ctx context.Context, gd *guard, to netip.AddrPort) (net.Conn, error) {
+	return d.socket(ctx, to, gd.control)
+}
+
+func (d *dialer) socket(ctx context.Context, to netip.AddrPort, control func(string, string, syscall.RawConn) error) (net.Conn, error) {
 	if d.hook != nil {
 		return d.hook(ctx, to)
 	}
-	pinned := net.Dialer{Control: gd.control}
+	pinned := net.Dialer{Control: control}
 	return pinned.DialContext(ctx, "tcp", to.String())
 }
 

@@ -54,6 +54,11 @@ func (s *DNSServer) records(q dns.Question, local netip.Addr) []dns.RR {
 	if len(addrs) == 0 {
 		addrs = []netip.Addr{local}
 	}
+	if s.Tunnel != nil {
+		if own, ok := s.Tunnel(strings.TrimSuffix(q.Name, ".")); ok {
+			addrs = []netip.Addr{own}
+		}
+	}
 	head := dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET, Ttl: answerTTL}
 	var records []dns.RR
 	for _, addr := range addrs {

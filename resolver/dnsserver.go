@@ -32,6 +32,10 @@ type DNSServer struct {
 	// Answer holds addresses that lead to Postern. If it is empty, the answer is
 	// the local address at which the query arrived.
 	Answer []netip.Addr
+
+	// Tunnel, if set, may give an allowed name an address of its own, which is
+	// then the only answer: on any other, a client that sends no name would be lost.
+	Tunnel func(name string) (netip.Addr, bool)
 }
 
 // Serve answers on both sockets, and closes them before it returns. It returns

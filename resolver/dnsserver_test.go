@@ -160,3 +160,21 @@ func TestOneSourceCannotHoldEveryDNSConnection(t *testing.T) {
 		t.Errorf("with one slot freed: %s, and %d in use", got, slots.total)
 	}
 }
+
+func TestTunnelsHostHasItsOwnAddressAndNoOther(t *testing.T) {
+	own, usual := netip.MustParseAddr("198.18.0.7"), netip.MustParseAddr("::1")
+	server := DNSServer{Tunnel: func(name string) (netip.Addr, bool) { return own, name == "git.test" }}
+	for asked, want := range map[dns.Question]string{
+		{Name: "git.test.", Qtype: dns.TypeA}:    own.String(),
+		{Name: "git.test.", Qtype: dns.TypeAAAA}: "",
+		{Name: "api.test.", Qtype: dns.TypeAAAA}: usual.String(),
+	} {
+		got := ""
+		for _, record := range server.records(asked, usual) {
+			got += dns.Field(record, 1)
+		}
+		if got != want {
+			t.Errorf("%v: got %q, want %q", asked, got, want)
+		}
+	}
+}

@@ -11,5 +11,8 @@
 // no Vault read. Nothing in this package sends a request twice; whether a retry
 // is safe is for the caller to decide.
 //
+// With an upstream proxy the lookup and the checks are the same, and the proxy is
+// asked to CONNECT to the checked address.
+//
 // A [DNSServer] forwards nothing, so a sandbox cannot carry data out in a name.
 package resolver

@@ -76,12 +76,19 @@ func (d *dialer) vet(ctx context.Context, g *rules.Grant) ([]netip.Addr, *guard,
 			gd.reserved = append(gd.reserved, found...)
 		}
 	}
-	for _, addr := range addrs {
-		if err := gd.check(netip.AddrPortFrom(addr, target.Port)); err != nil {
-			return nil, nil, err
-		}
+	if err := gd.checkAll(addrs); err != nil {
+		return nil, nil, err
 	}
 	return addrs, gd, nil
+}
+
+func (gd *guard) checkAll(addrs []netip.Addr) error {
+	for _, addr := range addrs {
+		if err := gd.check(netip.AddrPortFrom(addr, gd.grant.Target().Port)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (gd *guard) check(to netip.AddrPort) error {

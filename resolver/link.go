@@ -44,7 +44,7 @@ func (p *Pool) open(ctx context.Context, g *rules.Grant, offerHTTP2 bool) (*link
 		l.h1 = http1.NewClientConn(conn)
 		return l, nil
 	}
-	secure, err := handshake(ctx, conn, g.Target().Host, p.roots(), offerHTTP2)
+	secure, err := handshake(ctx, conn, g.Target().Host, p.dialer.roots(), offerHTTP2)
 	if err != nil {
 		return nil, orContextError(ctx, err)
 	}

@@ -2,10 +2,10 @@ package resolver
 
 import (
 	"context"
-	"crypto/x509"
 	"hash/maphash"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,11 +20,11 @@ type Options struct {
 	// listeners and its Vault. An unspecified or empty host covers all of this
 	// machine's addresses. A name is refused as such, and is looked up whenever
 	// a route's `addresses` would open a dial to its port; if that lookup fails,
-	// so does the dial.
+	// so does the dial. The upstream proxy is reserved without being listed.
 	Reserved []string
 
 	// Dial, if set, replaces the socket in tests. It sees only addresses that
-	// passed the checks.
+	// passed the checks, and those of the upstream proxy.
 	Dial func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
 }
 
@@ -38,7 +38,6 @@ type Want struct {
 // sandbox, route and target. A Pool is safe for concurrent use.
 type Pool struct {
 	dialer dialer
-	roots  func() *x509.CertPool
 	seed   maphash.Seed
 	shards [32]shard
 	idle   atomic.Int64
@@ -58,6 +57,13 @@ type poolKey struct {
 
 // NewPool checks the options. It contacts nothing.
 func NewPool(opts Options) (*Pool, error) {
+	proxy, err := parseUpstreamProxy(opts.Upstream)
+	if err != nil {
+		return nil, err
+	}
+	if proxy != nil {
+		opts.Reserved = append(slices.Clip(opts.Reserved), proxy.String())
+	}
 	reserved, err := parseReserved(opts.Reserved)
 	if err != nil {
 		return nil, err
@@ -67,8 +73,7 @@ func NewPool(opts Options) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{
-		dialer: dialer{names: newNames(opts.Upstream), reserved: reserved, ownAddrs: interfaceAddrs, hook: opts.Dial},
-		roots:  roots,
+		dialer: dialer{names: newNames(opts.Upstream), reserved: reserved, ownAddrs: interfaceAddrs, roots: roots, proxy: proxy, hook: opts.Dial},
 		seed:   maphash.MakeSeed(),
 	}
 	for i := range p.shards {

@@ -219,7 +219,7 @@ func TestOriginMustProveItsName(t *testing.T) {
 	_, err := o.Connect(t.Context(), o.grant(strings.Replace(o.url, "api", "other", 1)), Want{})
 	wantCode(t, err, refusal.OriginUntrusted)
 
-	o.roots = must(loadRoots(""))
+	o.dialer.roots = must(loadRoots(""))
 	_, err = o.Connect(t.Context(), o.grant(o.url), Want{})
 	wantCode(t, err, refusal.OriginUntrusted)
 

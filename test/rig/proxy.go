@@ -42,8 +42,8 @@ func (l *Lab) Start(config string) *Proxy {
 	}
 	l.Write("postern.yaml", fmt.Sprintf(`listen: {proxy: "127.0.0.1:0", metrics: "127.0.0.1:0", transparent: [%s]}
 state_dir: state
-upstream: {ca_file: %q, dns: [%q]}
-%s`, transparent, l.CA.File, l.DNS.Address, config))
+upstream: {ca_file: %q, dns: [%q], %s}
+%s`, transparent, l.CA.File, l.DNS.Address, l.Upstream, config))
 	p := &Proxy{t: l.t, lab: l, CAFile: filepath.Join(l.Dir, "state", "ca.pem"), Roots: x509.NewCertPool()}
 	p.start()
 	p.Roots.AppendCertsFromPEM([]byte(p.read("state/ca.pem")))

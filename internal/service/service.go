@@ -93,7 +93,7 @@ func (s *Service) Serve(ctx context.Context, listeners *Listeners, drain time.Du
 		run(func() error { return front.ServeTransparent(listener) })
 	}
 	if listeners.DNSPackets != nil {
-		names := &resolver.DNSServer{Allow: calls.Resolves, Answer: s.settings.Listen.DNSAnswer}
+		names := &resolver.DNSServer{Allow: calls.Resolves, Tunnel: calls.TunnelAddress, Answer: s.settings.Listen.DNSAnswer}
 		run(func() error { return names.Serve(background, listeners.DNSPackets, listeners.DNSStreams) })
 	}
 	if listeners.Metrics != nil {

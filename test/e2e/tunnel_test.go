@@ -58,8 +58,8 @@ func tunnelRoute(host, limits string) string {
 }
 
 func greetAndEcho(conn *net.TCPConn) {
-	io.WriteString(conn, greeting)
-	io.Copy(conn, conn)
+	_, _ = io.WriteString(conn, greeting)
+	_, _ = io.Copy(conn, conn)
 }
 
 func dialLocal(t *testing.T, address string) *net.TCPConn {
@@ -163,9 +163,9 @@ func TestTunnelPassesOnNoHelloForAnotherHost(t *testing.T) {
 		{"\x16\x03\x01\x00\x04\x01\x00\x00\x00", refusal.RequestMalformed},
 	} {
 		conn := openTunnel(t, proxy, host)
-		io.WriteString(conn, c.sent)
+		_, _ = io.WriteString(conn, c.sent)
 		if c.code == "" {
-			conn.CloseWrite()
+			_ = conn.CloseWrite()
 			rig.Equal(t, "what the origin got", string(<-received), c.sent)
 		} else {
 			wantReset(t, conn)
@@ -196,7 +196,7 @@ func TestServerSpeaksFirstAndEitherSideMayHalfClose(t *testing.T) {
 	lab := parallelLab(t)
 	late := make(chan string, 1)
 	echo, mute := rawOrigin(t, lab, greetAndEcho), rawOrigin(t, lab, func(conn *net.TCPConn) {
-		conn.CloseWrite()
+		_ = conn.CloseWrite()
 		all, _ := io.ReadAll(conn)
 		late <- string(all)
 	})
@@ -204,15 +204,15 @@ func TestServerSpeaksFirstAndEitherSideMayHalfClose(t *testing.T) {
 
 	conn := openTunnel(t, proxy, echo)
 	expect(t, conn, greeting)
-	io.WriteString(conn, "hello")
-	conn.CloseWrite()
+	_, _ = io.WriteString(conn, "hello")
+	_ = conn.CloseWrite()
 	wantRest(t, conn, "hello")
 	line := proxy.Lines(1)[0]
 	rig.Equal(t, "the bytes logged", [2]int{line.RequestBytes, line.ResponseBytes}, [2]int{5, len(greeting) + 5})
 
 	conn, _ = askTunnel(t, proxy, mute, "early, ")
 	wantRest(t, conn, "")
-	io.WriteString(conn, "late")
+	_, _ = io.WriteString(conn, "late")
 	conn.Close()
 	rig.Equal(t, "what the origin got", <-late, "early, late")
 	proxy.Stop()
@@ -256,9 +256,9 @@ func TestTunnelPastALimitIsResetAtBothEnds(t *testing.T) {
 			})
 			proxy := lab.Start(routes(tunnelRoute(host, limit)))
 			conn, allowed := openTunnel(t, proxy, host), strings.Repeat("x", 1024)
-			io.WriteString(conn, allowed)
+			_, _ = io.WriteString(conn, allowed)
 			expect(t, conn, allowed)
-			io.WriteString(conn, "x")
+			_, _ = io.WriteString(conn, "x")
 			wantReset(t, conn)
 			rig.Equal(t, "the origin was reset", errors.Is(<-ended, syscall.ECONNRESET), true)
 			rig.Equal(t, "the refusal", proxy.Lines(1)[0].Refusal, string(code))
@@ -269,12 +269,12 @@ func TestTunnelPastALimitIsResetAtBothEnds(t *testing.T) {
 func TestOriginsResetReachesTheSandbox(t *testing.T) {
 	lab := parallelLab(t)
 	host := rawOrigin(t, lab, func(conn *net.TCPConn) {
-		conn.Read(make([]byte, 1))
-		conn.SetLinger(0)
+		_, _ = conn.Read(make([]byte, 1))
+		_ = conn.SetLinger(0)
 	})
 	proxy := lab.Start(routes(tunnelRoute(host, "")))
 	conn := openTunnel(t, proxy, host)
-	io.WriteString(conn, "x")
+	_, _ = io.WriteString(conn, "x")
 	wantReset(t, conn)
 	rig.Equal(t, "the refusal", proxy.Lines(1)[0].Refusal, string(refusal.OriginBrokeOff))
 }
@@ -286,8 +286,8 @@ func TestOpenTunnelFinishesDuringShutdown(t *testing.T) {
 	conn := openTunnel(t, proxy, host)
 	proxy.Signal(syscall.SIGTERM)
 	rig.Eventually(t, "the drain", func() bool { return strings.Contains(proxy.Page("/readyz"), "not") })
-	io.WriteString(conn, "bye")
-	conn.CloseWrite()
+	_, _ = io.WriteString(conn, "bye")
+	_ = conn.CloseWrite()
 	wantRest(t, conn, greeting+"bye")
 	rig.Equal(t, "the exit code", proxy.Wait(), 0)
 	rig.Equal(t, "the cause", proxy.Lines(1)[0].Cause, "")

@@ -73,12 +73,12 @@ func (c *corporate) serve(client net.Conn) {
 		return
 	}
 	defer origin.Close()
-	io.WriteString(client, "HTTP/1.1 200 OK\r\nVia: 1.1 corporate\r\n\r\n")
+	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\nVia: 1.1 corporate\r\n\r\n")
 	go func() {
-		io.Copy(origin, client)
-		origin.(*net.TCPConn).CloseWrite()
+		_, _ = io.Copy(origin, client)
+		_ = origin.(*net.TCPConn).CloseWrite()
 	}()
-	io.Copy(client, origin)
+	_, _ = io.Copy(client, origin)
 }
 
 func (c *corporate) judge(r *http.Request) int {
@@ -140,8 +140,8 @@ func TestUpstreamProxyIsGivenOnlyCheckedAddresses(t *testing.T) {
 
 		conn := openTunnel(t, proxy, raw)
 		expect(t, conn, greeting)
-		io.WriteString(conn, "hello")
-		conn.CloseWrite()
+		_, _ = io.WriteString(conn, "hello")
+		_ = conn.CloseWrite()
 		wantRest(t, conn, "hello")
 		rig.Equal(t, "for a tunnel", up.asked(), "CONNECT "+publicAddress)
 

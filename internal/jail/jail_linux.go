@@ -79,15 +79,18 @@ func socketPair() (ours, theirs *os.File, err error) {
 }
 
 func (j *Jail) launch(spec Spec) error {
-	control, theirControl, controlErr := socketPair()
-	handover, theirHandover, handoverErr := socketPair()
-	defer handover.Close()
-	j.control, j.orders, j.reports = control, gob.NewEncoder(control), gob.NewDecoder(control)
-	j.init = initCommand(spec, theirControl, theirHandover)
-	err := errors.Join(controlErr, handoverErr)
-	if err == nil {
-		err = j.init.Start()
+	control, theirControl, err := socketPair()
+	if err != nil {
+		return err
 	}
+	j.control, j.orders, j.reports = control, gob.NewEncoder(control), gob.NewDecoder(control)
+	handover, theirHandover, err := socketPair()
+	if err != nil {
+		return errors.Join(err, theirControl.Close())
+	}
+	defer handover.Close()
+	j.init = initCommand(spec, theirControl, theirHandover)
+	err = j.init.Start()
 	_, _ = theirControl.Close(), theirHandover.Close()
 	if err != nil {
 		return err
@@ -194,7 +197,7 @@ func (j *Jail) listen(reports chan<- report) {
 }
 
 func (j *Jail) close() {
-	if j.init.Process != nil {
+	if j.init != nil && j.init.Process != nil {
 		_ = j.init.Process.Kill()
 		go j.init.Wait() //nolint:errcheck // taking namespaces apart is slow, and tells nothing
 	}

@@ -60,6 +60,9 @@ func newPlan(spec Spec) (*plan, error) {
 	}
 	p := &plan{dir: dir, rebuilt: map[string]bool{"/": true, "/run": true}, withheld: map[string]bool{"/proc": true, "/dev": true}}
 	p.Files, p.Sockets = resolverFiles(), hostSockets()
+	if p.inWithheld(dir) {
+		return nil, fmt.Errorf("the jail has its own /dev and /proc, so the working folder cannot be %q", dir)
+	}
 	for path := range p.Files {
 		p.rebuild(filepath.Dir(path))
 	}
@@ -81,7 +84,9 @@ func newPlan(spec Spec) (*plan, error) {
 	for path := range p.Files {
 		p.withheld[path] = true
 	}
-	p.Pins = slices.DeleteFunc(p.Pins, func(pin pin) bool { return p.rebuilt[pin.Path] && !pin.ReadOnly })
+	p.Pins = slices.DeleteFunc(p.Pins, func(pin pin) bool {
+		return p.rebuilt[pin.Path] && !pin.ReadOnly || p.inWithheld(filepath.Dir(pin.Path))
+	})
 	for _, path := range slices.Sorted(maps.Keys(p.rebuilt)) {
 		if !p.inWithheld(path) {
 			p.Folders = append(p.Folders, p.list(path))

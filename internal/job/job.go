@@ -70,7 +70,11 @@ func (j Job) serve(ctx context.Context, spec jail.Spec, log *telemetry.Log) (jai
 		return jail.Result{}, err
 	}
 	defer proxy.Close()
-	trustDir, err := os.MkdirTemp("", "postern-trust-")
+	temp := os.TempDir()
+	if jail.Inside(temp, "/dev") { // the jail has its own /dev/shm
+		temp = "/tmp"
+	}
+	trustDir, err := os.MkdirTemp(temp, "postern-trust-")
 	if err != nil {
 		return jail.Result{}, err
 	}
@@ -123,7 +127,7 @@ func (j Job) openLog() (*os.File, error) {
 		return nil, err
 	}
 	// An earlier command could have left a symlink here, to have Postern write to a file that it cannot.
-	if dir, err := os.Getwd(); err == nil && jail.Inside(path, dir) {
+	if dir, err := os.Getwd(); err == nil && jail.Inside(filepath.Dir(path), dir) {
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o600)
 	}
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

@@ -59,6 +59,8 @@ func remedy(r *telemetry.Record) string {
 			return "allow with --preset " + preset
 		}
 		return "allow with --allow " + hostOf(r.Target)
+	case r.Refusal == refusal.PlainHTTPNotAllowed && r.Target != (rules.Target{}):
+		return "allow with --allow http://" + strings.TrimSuffix(r.Target.String(), ":80")
 	case r.RedirectTo != "":
 		return fmt.Sprintf("add %q to redirect_to of the route %q", r.RedirectTo, r.Route)
 	case r.Key != "" && r.Route != "":

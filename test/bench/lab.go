@@ -104,6 +104,7 @@ func (l *lab) measure(r row, p proxy) float64 {
 		client:   client{address: proxyAddress, roots: roots, tunnel: !p.reverse},
 		pid:      pid,
 		duration: l.opts.duration,
+		lab:      l,
 	})
 	if err != nil {
 		l.t.Fatal(fmt.Sprintf("%s through %s: %v\n%s", r.name, p.name, err, l.lastOutput("proxy")))

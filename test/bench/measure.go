@@ -20,6 +20,7 @@ type trial struct {
 	client   client
 	pid      int
 	duration time.Duration
+	lab      *lab
 }
 
 // cpuPerCall measures the proxy's CPU time for one call, in microseconds.

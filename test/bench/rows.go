@@ -22,6 +22,7 @@ type target struct {
 	peer     string
 	minSpeed float64 // the peer's cost over Postern's
 	maxCost  float64 // Postern's cost over the peer's
+	under    float64 // Postern's own cost, in a row with no peer
 }
 
 var rows = []row{
@@ -60,5 +61,11 @@ var rows = []row{
 		measure: cpuPerCall(keptAlive(64, smallPage)),
 		postern: posternWithVault, peers: []proxy{posternBaseline},
 		target: target{peer: posternBaseline.name, minSpeed: 0.75},
+	},
+	{
+		name: "run", title: "Time that `postern run` adds to a command, ms",
+		measure: addedByRun,
+		postern: postern,
+		target:  target{under: 100},
 	},
 }

@@ -39,6 +39,8 @@ func table(rows []row, found samples) string {
 		ourCost, haveOurs := found.median(ours)
 		if theirCost, ok := found.median(theirs); ok && haveOurs {
 			ratio, result = r.target.judge(ourCost, theirCost)
+		} else if haveOurs && r.target.under > 0 {
+			result = verdict(ourCost < r.target.under)
 		}
 		line(r.title, found.format(ours), found.format(cell{r.name, squid.name}), found.format(cell{r.name, nginx.name}),
 			ratio, r.target.String(), result)
@@ -53,13 +55,20 @@ func (t target) judge(ours, theirs float64) (ratio, result string) {
 		met = ours/theirs <= t.maxCost
 		ratio = fmt.Sprintf("%.2f times the cost of %s", ours/theirs, t.peer)
 	}
+	return ratio, verdict(met)
+}
+
+func verdict(met bool) string {
 	if met {
-		return ratio, "met"
+		return "met"
 	}
-	return ratio, "not met"
+	return "not met"
 }
 
 func (t target) String() string {
+	if t.under > 0 {
+		return fmt.Sprintf("under %.0f", t.under)
+	}
 	if t.maxCost > 0 {
 		return fmt.Sprintf("at most %.2f", t.maxCost)
 	}

@@ -104,8 +104,8 @@ func TestTerminalWorksAsUsual(t *testing.T) {
 		press("Stopped", "C-z")
 		tmux("resize-window", "-x", "150", "-y", "90")
 		press("90 150", "until stty size | grep 150; do sleep 0.1; done", "Enter")
-		press("/dev/console", "tty; kill -9 %1; wait", "Enter")
-		press("\nexit\n", "exit 5", "Enter")
+		press("/dev/console", "disown -a; tty", "Enter")
+		press("bash-", "exit 5", "Enter")
 		press("status 5", "echo status $?", "Enter")
 	})
 }

@@ -36,7 +36,7 @@ func (s *Server) serveExplicit(c *conn) {
 	tunnel := &tunnelWriter{conn: c}
 	s.serveHTTP1(c, from, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodConnect {
-			s.serveCall(w, r, from)
+			s.serveCall(w, r, c, from)
 			return
 		}
 		inside, err := s.admit(r, *from)

@@ -9,8 +9,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/postern-proxy/postern/rules"
 )
 
 // An h2Server gives finished handshakes to the standard library's HTTP/2, by being its listener.
@@ -21,20 +19,24 @@ type h2Server struct {
 	drain  context.Context
 }
 
-type arrivalKey struct{}
+const finishTimeout = 30 * time.Second
+
+type connKey struct{}
 
 func (s *Server) newH2Server() *h2Server {
 	var protocols http.Protocols
 	protocols.SetHTTP2(true)
 	return &h2Server{conns: make(chan net.Conn), drain: s.drain, server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			from, _ := r.Context().Value(arrivalKey{}).(*rules.Arrival)
-			s.serveCall(w, r, from)
+			c, _ := r.Context().Value(connKey{}).(*conn)
+			s.serveCall(w, r, c, c.from)
+			// The answer's end is written after the call, to a client that may never open its window.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(finishTimeout))
 		}),
 		BaseContext: func(net.Listener) context.Context { return s.life },
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			secure, _ := c.(*tls.Conn)
-			return context.WithValue(ctx, arrivalKey{}, arrivalOf(secure.NetConn()))
+			return context.WithValue(ctx, connKey{}, secure.NetConn())
 		},
 		Protocols:                    &protocols,
 		DisableGeneralOptionsHandler: true,

@@ -19,12 +19,12 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/elazarl/goproxy"
 
+	"github.com/postern-proxy/postern/internal/fdlimit"
 	"github.com/postern-proxy/postern/internal/http1"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/rules"
@@ -34,7 +34,7 @@ import (
 type Handler interface {
 	// ServeCall serves every request but the explicit port's CONNECT, on any listener or HTTP version.
 	ServeCall(w http.ResponseWriter, r *http.Request, from *rules.Arrival)
-	// Admit says whether the source of a CONNECT is a sandbox. An error goes to Refuse.
+	// Admit says whether a source is a sandbox, and must not block. For a CONNECT, an error goes to Refuse.
 	Admit(from *rules.Arrival) error
 	// Refuse answers and logs what never became a call: a bad head or a bad CONNECT.
 	Refuse(w http.ResponseWriter, from *rules.Arrival, err error)
@@ -56,7 +56,6 @@ type Server struct {
 	door     *goproxy.ProxyHttpServer
 	h2       *h2Server
 	conns    *connTable
-	calls    atomic.Int64 // a call can outlast its connection
 
 	drain, life     context.Context // done when Shutdown begins, and when it stops waiting
 	startDrain, end context.CancelFunc
@@ -64,7 +63,7 @@ type Server struct {
 
 // NewServer returns a Server that is not yet listening.
 func NewServer(h Handler, leaves Leaves) *Server {
-	s := &Server{handler: h, leaves: leaves, door: newDoor(), conns: newConnTable()}
+	s := &Server{handler: h, leaves: leaves, door: newDoor(), conns: newConnTable(fdlimit.Serving())}
 	s.tunneler, _ = h.(Tunneler)
 	s.drain, s.startDrain = context.WithCancel(context.Background())
 	s.life, s.end = context.WithCancel(context.Background())
@@ -119,6 +118,9 @@ func transient(err error) bool {
 func (s *Server) start(raw net.Conn, serve func(*conn)) {
 	source := addrPort(raw.RemoteAddr()).Addr()
 	c := &conn{Conn: raw, table: s.conns, from: &rules.Arrival{Source: source}}
+	if s.handler.Admit(c.from) != nil {
+		source = stranger
+	}
 	if err := s.conns.add(c, source); err != nil {
 		_ = raw.Close()
 		s.handler.Dropped(c.from, err)
@@ -127,6 +129,9 @@ func (s *Server) start(raw net.Conn, serve func(*conn)) {
 	if s.drain.Err() != nil { // Shutdown may have seen an empty table already
 		_ = c.Close()
 		return
+	}
+	if source == stranger {
+		time.AfterFunc(greetingTimeout, func() { _ = c.Close() })
 	}
 	go serve(c)
 }
@@ -140,9 +145,12 @@ func (s *Server) serveHTTP1(stream net.Conn, from *rules.Arrival, h http.Handler
 	}.Serve(s.life, stream)
 }
 
-func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, from *rules.Arrival) {
-	s.calls.Add(1)
-	defer s.calls.Add(-1)
+func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, c *conn, from *rules.Arrival) {
+	if err := s.conns.take(c.share); err != nil {
+		s.handler.Refuse(w, from, err)
+		return
+	}
+	defer s.conns.give(c.share)
 	s.handler.ServeCall(w, r, from)
 }
 
@@ -166,7 +174,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 func (s *Server) awaitQuiet(ctx context.Context) error {
 	poll := time.NewTicker(10 * time.Millisecond)
 	defer poll.Stop()
-	for s.Open() > 0 || s.calls.Load() > 0 {
+	for s.conns.held.Load() > 0 { // a call can outlast its connection
 		s.h2.goAway() // each round, for a connection that was being handed over in the last
 		select {
 		case <-poll.C:

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -25,33 +26,44 @@ func hijack(taken chan<- net.Conn) http.HandlerFunc {
 }
 
 func TestConnectionLimitsHoldUntilAHijackedConnectionCloses(t *testing.T) {
-	for _, perSource := range []bool{true, false} {
-		r, taken, full := newRig(t), make(chan net.Conn, 1), errServerFull
-		r.call = hijack(taken)
-		if r.conns.maxTotal = 1; perSource {
-			r.conns.maxTotal, r.conns.maxPerSource, full = 2, 1, errSourceFull
-		}
-		addr := r.transparent()
-		for range 2 {
-			want(t, exchange(r.secure(r.dial(addr), host), get), "101 ")
-			r.dial(addr)
-			want(t, <-r.dropped, full)
-			c := <-taken
-			_, _ = c.Close(), c.Close()
-			want(t, r.Open(), 0)
-		}
-		want(t, len(r.conns.perSource), 0)
+	r, taken := newRig(t), make(chan net.Conn, 1)
+	r.call, r.conns.budget = hijack(taken), 3 // one connection and its call
+	addr := r.transparent()
+	for range 2 {
+		want(t, exchange(r.secure(r.dial(addr), host), get), "101 ")
+		r.dial(addr)
+		want(t, <-r.dropped, errSourceFull)
+		c := <-taken
+		_, _ = c.Close(), c.Close()
+		want(t, r.awaitQuiet(t.Context()), nil)
 	}
+	want(t, len(r.conns.shares), 0)
 }
 
-func TestOneFullSourceLeavesRoomForAnother(t *testing.T) {
-	table := newConnTable()
-	table.maxTotal = connsWithin(1 << 16)
-	for range maxPerSource {
-		want(t, table.add(new(conn), local), nil)
+// fill adds connections from a source until one is refused, and counts the others.
+func fill(table *connTable, source netip.Addr) (added int) {
+	for table.add(new(conn), source) == nil {
+		added++
 	}
-	want(t, table.add(new(conn), local), errSourceFull)
-	want(t, table.add(new(conn), local.Next()), nil)
+	return added
+}
+
+func TestNeitherOneSandboxNorStrangersCanCrowdOutAnother(t *testing.T) {
+	want(t, fill(newConnTable(1<<16), local), maxPerSandbox)
+	want(t, fill(newConnTable(1<<16), stranger), maxStrangers)
+
+	table, greedy, other := newConnTable(200), new(conn), new(conn)
+	want(t, table.add(greedy, local), nil)
+	fill(table, stranger)
+	for table.take(greedy.share) == nil { // as HTTP/2 streams would
+		continue
+	}
+	want(t, table.add(other, local.Next()), nil)
+	want(t, table.take(other.share), nil)
+	for source := local.Next(); fill(table, source) > 0; {
+		source = source.Next()
+	}
+	want(t, table.held.Load(), 200)
 }
 
 func TestHalfClosedClientsAreReleased(t *testing.T) {

@@ -33,7 +33,7 @@ func (s *Server) serveStream(c *conn) {
 	stop()
 
 	from := c.from
-	call := func(w http.ResponseWriter, r *http.Request) { s.serveCall(w, r, from) }
+	call := func(w http.ResponseWriter, r *http.Request) { s.serveCall(w, r, c, from) }
 	switch {
 	case err != nil:
 		if dropped, ok := errors.AsType[*refusal.Error](err); ok && s.drain.Err() == nil {

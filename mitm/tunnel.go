@@ -101,9 +101,12 @@ func (s *Server) tunnelsOn(port uint16) bool { return s.tunneler != nil && s.tun
 
 // offerConnect reports whether the Tunneler took a CONNECT, which is answered only when that accepts or refuses it.
 func (s *Server) offerConnect(w *tunnelWriter, r *http.Request) bool {
-	s.calls.Add(1)
-	defer s.calls.Add(-1)
 	w.Header().Set("Connection", "close") // after a refusal, what follows was meant for the tunnel
+	if err := s.conns.take(w.conn.share); err != nil {
+		s.handler.Refuse(w.ResponseWriter, w.inside, err)
+		return true
+	}
+	defer s.conns.give(w.conn.share)
 	// The request's own context ends when the client half-closes.
 	return s.tunneler.ServeTunnel(w.ResponseWriter, r.WithContext(s.life), w.inside, func() (*Stream, error) {
 		if s.door.ServeHTTP(w, r); !w.open {
@@ -130,8 +133,12 @@ func (s *Server) serveSteered(c *conn) {
 
 // offerTransparent reports whether the Tunneler took c, which is then closed.
 func (s *Server) offerTransparent(c *conn) (taken bool) {
-	s.calls.Add(1)
-	defer s.calls.Add(-1)
+	if err := s.conns.take(c.share); err != nil {
+		s.handler.Dropped(c.from, err)
+		c.reset()
+		return true
+	}
+	defer s.conns.give(c.share)
 	defer func() {
 		if v := recover(); v != nil {
 			if v != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it

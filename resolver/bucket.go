@@ -120,7 +120,7 @@ func (b *bucket) giveBack(l *link, reusable bool) {
 	}
 	idle := b.pool.idle.Add(1)
 	l.idleSince = now
-	full := idle > maxIdle || len(b.links) >= maxIdlePerScope
+	full := idle > b.pool.maxIdle || len(b.links) >= maxIdlePerScope
 	switch {
 	case !reusable || full || l.retired || l.stale(now) || b.pool.closed.Load():
 		b.unlist(l)

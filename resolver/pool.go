@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/postern-proxy/postern/internal/fdlimit"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -37,11 +38,12 @@ type Want struct {
 // Pool makes and keeps connections to origins. A connection serves one
 // sandbox, route and target. A Pool is safe for concurrent use.
 type Pool struct {
-	dialer dialer
-	seed   maphash.Seed
-	shards [32]shard
-	idle   atomic.Int64
-	closed atomic.Bool
+	dialer  dialer
+	seed    maphash.Seed
+	shards  [32]shard
+	maxIdle int64
+	idle    atomic.Int64
+	closed  atomic.Bool
 }
 
 // shard spreads the scopes over several locks.
@@ -73,8 +75,9 @@ func NewPool(opts Options) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{
-		dialer: dialer{names: newNames(opts.Upstream), reserved: reserved, ownAddrs: interfaceAddrs, roots: roots, proxy: proxy, hook: opts.Dial},
-		seed:   maphash.MakeSeed(),
+		dialer:  dialer{names: newNames(opts.Upstream), reserved: reserved, ownAddrs: interfaceAddrs, roots: roots, proxy: proxy, hook: opts.Dial},
+		maxIdle: int64(min(maxIdle, fdlimit.Pooled())),
+		seed:    maphash.MakeSeed(),
 	}
 	for i := range p.shards {
 		p.shards[i].buckets = make(map[poolKey]*bucket)

@@ -18,6 +18,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/fdlimit"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/rules"
@@ -293,7 +294,7 @@ func TestIdleConnectionsAreBoundedAndThenForgotten(t *testing.T) {
 		source := loopback
 		for scopes := 1; scopes <= maxIdle/maxIdlePerScope+1; scopes++ {
 			p.use(source, maxIdlePerScope+3)
-			if got, want := int(p.open.Load()), min(scopes*maxIdlePerScope, maxIdle); got != want {
+			if got, want := int(p.open.Load()), min(scopes*maxIdlePerScope, maxIdle, fdlimit.Pooled()); got != want {
 				t.Errorf("%d scopes keep %d connections, want %d", scopes, got, want)
 			}
 			source = source.Next()

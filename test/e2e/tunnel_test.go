@@ -114,7 +114,7 @@ func wantRest(t *testing.T, conn net.Conn, want string) {
 // pinnedGet calls an origin as a client that accepts no issuer but the origin's own.
 func pinnedGet(lab *rig.Lab, conn net.Conn, name string) (string, error) {
 	secure := tls.Client(conn, &tls.Config{RootCAs: lab.CA.Pool, ServerName: name})
-	defer secure.Close()
+	defer conn.Close() // a close_notify could reach the origin unread, which would then reset
 	fmt.Fprintf(secure, "GET / HTTP/1.0\r\nHost: %s\r\n\r\n", name)
 	answer, err := io.ReadAll(secure)
 	_, body, _ := strings.Cut(string(answer), "\r\n\r\n")

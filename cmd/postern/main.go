@@ -90,7 +90,7 @@ func (c *configFlag) file() string { return cmp.Or(c.named(), "postern.yaml") }
 func (c *configFlag) load() (*rules.Policy, error) {
 	policy, err := rules.Load(c.file())
 	if errors.Is(err, fs.ErrNotExist) && c.named() == "" {
-		return nil, errors.New("there is no postern.yaml here: name a config with --config or POSTERN_CONFIG")
+		return nil, errors.New("there is no postern.yaml here: write one with `postern init`, or name one with --config or POSTERN_CONFIG")
 	}
 	return policy, err
 }

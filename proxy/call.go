@@ -23,6 +23,7 @@ type call struct {
 	upload     upload
 	conn       *resolver.Conn
 	credential *vaultcreds.Credential // nil on a route that has none
+	userID     string
 	receipt    refusal.Receipt
 	answer     answer
 }

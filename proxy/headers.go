@@ -16,9 +16,8 @@ import (
 func (c *call) prepareRequestHeader(h http.Header) {
 	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
 	removeConnectionOptions(h)
-	credential := c.grant.Credential()
 	for name := range h {
-		if name == "Host" || rules.IsHopByHop(name) || credential != nil && credential.Displaces(name) {
+		if name == "Host" || rules.IsHopByHop(name) || c.grant.Displaces(name) {
 			delete(h, name)
 		}
 	}
@@ -28,7 +27,10 @@ func (c *call) prepareRequestHeader(h http.Header) {
 	if c.grant.IsWebSocket() {
 		setUpgrade(h)
 	}
-	if credential != nil {
+	if header, _ := c.grant.UserID(); header != "" {
+		h[header] = []string{c.userID}
+	}
+	if c.credential != nil {
 		offerReadableEncodings(h)
 		c.credential.Attach(h)
 	}

@@ -21,10 +21,10 @@ func (c *call) connect(ctx context.Context, fresh bool) (err error) {
 }
 
 func (c *call) readCredential(ctx context.Context) (err error) {
-	if c.grant.Credential() == nil {
-		return nil
-	}
 	c.record.Enter(telemetry.Credential)
+	if c.userID, err = c.proxy.credentials.UserID(ctx, c.grant); err != nil || c.grant.Credential() == nil {
+		return err
+	}
 	if c.credential, err = c.proxy.credentials.Read(ctx, c.grant); err != nil {
 		return err
 	}

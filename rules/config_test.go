@@ -66,6 +66,11 @@ func TestASlipInTheConfigIsRefusedWithItsLineAndCause(t *testing.T) {
 		{route + "    access: read\n", "go with a preset"},
 		{route + "    tunnel: true\n    credential: {file: k}\n", "a tunnel is not read"},
 		{route + "  - {host: a.test, tunnel: true}\n", "no other route"},
+		{route + "    credential: {vault: {path: 'kv/{workspace}-w', field: c}}\n", "whole segment"},
+		{route + "    credential: {file: k}\n    user_id_header: authorization\n", "the credential's header"},
+		{route + "vault: {auth: {token_file: t, jwt: {role: r, token_file: j}}}", "choose one"},
+		{route + "vault: {auth: {approle: {role_id: r}}}", "needs secret_id_file"},
+		{route + "ca: {vault: {lifetime: 1h}}", "path of a PKI engine"},
 		{"routes: &r [{<<: &m {<<: *m}}]", "expands to more"},
 	} {
 		if _, err := rules.Parse([]byte(tc.config), "/etc"); err == nil || !strings.Contains(err.Error(), tc.want) {

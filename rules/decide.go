@@ -29,7 +29,10 @@ func (p *Policy) Decide(call Call) (*Grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	grant := &Grant{call: call, route: route, credential: route.credential}
+	grant := &Grant{call: call, route: route}
+	if grant.credential, err = route.credentialFor(call.caller, route.isRead(call.method)); err != nil {
+		return nil, err
+	}
 	if grant.credential != nil {
 		if err := grant.credential.checkPlaceholders(call.header); err != nil {
 			return nil, err

@@ -65,7 +65,7 @@ func (g *Grant) Opens(addr netip.Addr) bool {
 
 // AllowsTrailer reports whether a request trailer of this name could change nothing that was decided.
 func (g *Grant) AllowsTrailer(name string) bool {
-	return !isOverride(name) && (g.credential == nil || !g.credential.Displaces(name))
+	return !isOverride(name) && !g.Displaces(name)
 }
 
 func (m method) isFetch() bool { return m == http.MethodGet || m == http.MethodHead }

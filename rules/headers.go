@@ -51,15 +51,22 @@ var keySuffixes = []string{
 	"security-token", "subscription-key", "vault-token", "authorization",
 }
 
-// Displaces reports whether a sandbox's header is a way to authenticate, and so gives way to the credential.
-func (c *Credential) Displaces(name string) bool {
+// displaces reports whether a sandbox's header is a way to authenticate, and so gives way to the credential.
+func (c *Credential) displaces(name string) bool {
+	if c == nil {
+		return false
+	}
 	folded := appendFolded(make([]byte, 0, 64), name)
 	for _, suffix := range keySuffixes {
 		if len(folded) >= len(suffix) && string(folded[len(folded)-len(suffix):]) == suffix {
 			return true
 		}
 	}
-	return string(folded) == "cookie" || len(name) == len(c.Header) && string(folded) == string(appendFolded(make([]byte, 0, 64), c.Header))
+	return string(folded) == "cookie" || sameHeader(name, c.Header)
+}
+
+func sameHeader(a, b string) bool {
+	return len(a) == len(b) && string(appendFolded(make([]byte, 0, 64), a)) == string(appendFolded(make([]byte, 0, 64), b))
 }
 
 // checkPlaceholders refuses a call that seems to expect a secret anywhere but where the credential goes.

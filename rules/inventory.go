@@ -20,16 +20,36 @@ func (p *Policy) Routes() []*Route { return slices.Clone(p.routes) }
 func (p *Policy) Credentials() []*Credential {
 	var all []*Credential
 	for _, r := range p.routes {
-		if r.credential != nil {
-			all = append(all, r.credential)
-		}
+		all = append(all, r.Credentials()...)
 	}
 	return all
 }
 
-// UsesVault reports whether any credential comes from Vault.
+// Secrets returns every place that the config reads a secret from, once each.
+func (p *Policy) Secrets() []Secret {
+	all := []Secret{p.settings.UserIDKey}
+	for _, c := range p.Credentials() {
+		all = append(all, c.Secret)
+	}
+	seen := map[Secret]bool{{}: true}
+	return slices.DeleteFunc(all, func(s Secret) bool {
+		defer func() { seen[s] = true }()
+		return seen[s]
+	})
+}
+
+// UsesVault reports whether the CA or any secret comes from Vault.
 func (p *Policy) UsesVault() bool {
-	return slices.ContainsFunc(p.Credentials(), func(c *Credential) bool { return c.Vault.Path != "" })
+	return p.settings.CA.VaultMount != "" || slices.ContainsFunc(p.Secrets(), func(s Secret) bool { return s.Vault.Path != "" })
+}
+
+// Workspaces returns those of the listed sandboxes.
+func (p *Policy) Workspaces() []Workspace {
+	var all []Workspace
+	for _, s := range p.sandboxes.listed {
+		all = append(all, s.workspace)
+	}
+	return distinct(all)
 }
 
 // SandboxEnv names the variables that a sandbox gets DummyKey in.
@@ -44,9 +64,9 @@ func (p *Policy) SandboxEnv() []string {
 // SecretFiles lists every secret, key and login file that the config names.
 func (p *Policy) SecretFiles() []string {
 	s := p.settings
-	files := []string{s.CA.KeyFile, s.Vault.Auth.TokenFile, s.Upstream.ProxyAuthFile}
-	for _, c := range p.Credentials() {
-		files = append(files, c.File)
+	files := append(s.Vault.Auth.files(), s.CA.KeyFile, s.Vault.KeyFile, s.Upstream.ProxyAuthFile)
+	for _, secret := range p.Secrets() {
+		files = append(files, secret.File)
 	}
 	return distinct(files)
 }
@@ -54,7 +74,7 @@ func (p *Policy) SecretFiles() []string {
 // PolicyFiles lists the files that are no secret but decide what is allowed. The lock file may not exist.
 func (p *Policy) PolicyFiles() []string {
 	s := p.settings
-	return distinct([]string{p.file, p.LockFile(), s.CA.CertFile, s.Upstream.CAFile, s.Vault.CAFile})
+	return distinct([]string{p.file, p.LockFile(), s.CA.CertFile, s.Upstream.CAFile, s.Vault.CAFile, s.Vault.CertFile})
 }
 
 // LockFile is where reviewed tools are pinned: beside the config, or "" if that came from no file.
@@ -65,9 +85,9 @@ func (p *Policy) LockFile() string {
 	return filepath.Join(filepath.Dir(p.file), "postern.lock")
 }
 
-func distinct(values []string) []string {
+func distinct[T ~string](values []T) []T {
 	slices.Sort(values)
-	return slices.DeleteFunc(slices.Compact(values), func(s string) bool { return s == "" })
+	return slices.DeleteFunc(slices.Compact(values), func(s T) bool { return s == "" })
 }
 
 // GrantFor lets an operator's command try a route's own host and credential.

@@ -96,7 +96,7 @@ func (p *preset) keyIn(getenv func(string) string) *credentialConfig {
 		}
 		for _, name := range part.Credential.SandboxEnv {
 			if getenv(string(name)) != "" {
-				return &credentialConfig{env: name}
+				return &credentialConfig{secretConfig: secretConfig{env: name}}
 			}
 		}
 	}

@@ -160,7 +160,7 @@ func (p *Policy) add(r *Route) error {
 
 func (p *Policy) allowPlain(t Target) error {
 	for _, r := range p.routesFor(t) {
-		if r.credential != nil && !r.credential.overPlainHTTP {
+		if slices.ContainsFunc(r.Credentials(), func(c *Credential) bool { return !c.overPlainHTTP }) {
 			return r.line.Errorf("route %q would send its credential in clear, since plain_http lists %q; "+
 				"remove that entry, or set over_plain_http: true in the credential", r.name, t)
 		}

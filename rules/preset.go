@@ -113,6 +113,7 @@ func (c routeConfig) expandPreset() ([]*Route, error) {
 		merged.Name = cmp.Or(c.Name, label(c.Preset))
 		merged.Host = cmp.Or(c.Host, part.Host)
 		merged.Credential = c.Credential.shapedLike(part.Credential)
+		merged.WriteCredential = c.WriteCredential.shapedLike(cmp.Or(merged.Credential, part.Credential))
 		merged.Limits = c.Limits.over(part.Limits)
 		merged.RedirectTo = slices.Concat(c.RedirectTo, part.RedirectTo)
 		route, err := merged.compile()

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 
 	"github.com/postern-proxy/postern/internal/strictyaml"
@@ -9,17 +10,19 @@ import (
 
 // Route is one entry of a config's routes, or one part of a preset.
 type Route struct {
-	name       label
-	line       strictyaml.Line
-	host       hostPattern
-	filters    []filter // a call must pass them all: the entry's own, and its preset's
-	addresses  []network
-	redirectTo []hostPattern
-	credential *Credential
-	limits     Limits
-	tunnel     bool
-	postsRead  bool // its preset declares that a POST here is a read
-	readOnly   bool // its preset would allow more with access: write
+	name            label
+	line            strictyaml.Line
+	host            hostPattern
+	filters         []filter // a call must pass them all: the entry's own, and its preset's
+	addresses       []network
+	redirectTo      []hostPattern
+	credential      *Credential
+	writeCredential *Credential // nil leaves writes to credential
+	userIDHeader    string
+	limits          Limits
+	tunnel          bool
+	postsRead       bool // its preset declares that a POST here is a read
+	readOnly        bool // its preset would allow more with access: write
 }
 
 // filter narrows a route. A nil list allows any.
@@ -30,24 +33,27 @@ type filter struct {
 
 type routeConfig struct {
 	strictyaml.Line
-	Name       label             `yaml:"name"`
-	Host       hostPattern       `yaml:"host"`
-	Preset     presetName        `yaml:"preset,filled"`
-	Access     access            `yaml:"access"`
-	Repos      []repository      `yaml:"repos,filled"`
-	Methods    []method          `yaml:"methods,filled"`
-	Paths      []pathPattern     `yaml:"paths,filled"`
-	Credential *credentialConfig `yaml:"credential,filled"`
-	Limits     limitsConfig      `yaml:"limits"`
-	RedirectTo []hostPattern     `yaml:"redirect_to"`
-	Addresses  []network         `yaml:"addresses"`
-	Tunnel     bool              `yaml:"tunnel"`
+	Name            label             `yaml:"name"`
+	Host            hostPattern       `yaml:"host"`
+	Preset          presetName        `yaml:"preset,filled"`
+	Access          access            `yaml:"access"`
+	Repos           []repository      `yaml:"repos,filled"`
+	Methods         []method          `yaml:"methods,filled"`
+	Paths           []pathPattern     `yaml:"paths,filled"`
+	Credential      *credentialConfig `yaml:"credential,filled"`
+	WriteCredential *credentialConfig `yaml:"write_credential,filled"`
+	UserIDHeader    headerName        `yaml:"user_id_header,filled"`
+	Limits          limitsConfig      `yaml:"limits"`
+	RedirectTo      []hostPattern     `yaml:"redirect_to"`
+	Addresses       []network         `yaml:"addresses"`
+	Tunnel          bool              `yaml:"tunnel"`
 }
 
 // expand returns the one or more routes that an entry stands for.
 func (c routeConfig) expand() ([]*Route, error) {
 	switch {
-	case c.Tunnel && (c.Preset != "" || c.Methods != nil || c.Paths != nil || c.Credential != nil || c.RedirectTo != nil):
+	case c.Tunnel && (c.Preset != "" || c.Methods != nil || c.Paths != nil || c.Credential != nil ||
+		c.WriteCredential != nil || c.UserIDHeader != "" || c.RedirectTo != nil):
 		return nil, c.Errorf("a tunnel is not read, so it takes host, name, limits and addresses and nothing else")
 	case c.Preset != "":
 		return c.expandPreset()
@@ -62,22 +68,29 @@ func (c routeConfig) expand() ([]*Route, error) {
 
 func (c routeConfig) compile() (*Route, error) {
 	r := &Route{
-		name:       cmp.Or(c.Name, label(c.Host.String())),
-		line:       c.Line,
-		host:       c.Host,
-		addresses:  c.Addresses,
-		redirectTo: c.RedirectTo,
-		limits:     c.Limits.compile(),
-		tunnel:     c.Tunnel,
+		name:         cmp.Or(c.Name, label(c.Host.String())),
+		line:         c.Line,
+		host:         c.Host,
+		addresses:    c.Addresses,
+		redirectTo:   c.RedirectTo,
+		limits:       c.Limits.compile(),
+		tunnel:       c.Tunnel,
+		userIDHeader: http.CanonicalHeaderKey(string(c.UserIDHeader)),
 	}
 	if c.Methods != nil || c.Paths != nil {
 		r.filters = []filter{{c.Methods, c.Paths}}
 	}
 	var err error
-	if c.Credential != nil {
-		r.credential, err = c.Credential.compile()
+	if r.credential, err = c.Credential.compile(); err != nil {
+		return nil, err
 	}
-	return r, err
+	if r.writeCredential, err = c.WriteCredential.shapedLike(cmp.Or(c.Credential, &credentialConfig{})).compile(); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(r.Credentials(), func(c *Credential) bool { return sameHeader(c.Header, r.userIDHeader) }) {
+		return nil, c.Errorf("user_id_header %q is the credential's header", r.userIDHeader)
+	}
+	return r, nil
 }
 
 // Name is the route's name in logs and metrics. Routes named after the same host or preset share it.
@@ -92,13 +105,18 @@ func (r *Route) Host() string { return r.host.String() }
 // Credential returns nil if the route has none.
 func (r *Route) Credential() *Credential { return r.credential }
 
+// Credentials returns the route's credential and its write credential, as far as it has them.
+func (r *Route) Credentials() []*Credential {
+	return slices.DeleteFunc([]*Credential{r.credential, r.writeCredential}, func(c *Credential) bool { return c == nil })
+}
+
 // Limits bound each of the route's calls.
 func (r *Route) Limits() Limits { return r.limits }
 
 // IsTunnel reports whether the route's bytes are relayed unread.
 func (r *Route) IsTunnel() bool { return r.tunnel }
 
-func (r *Route) restricts() bool { return r.filters != nil }
+func (r *Route) restricts() bool { return r.filters != nil || r.writeCredential != nil }
 
 func (r *Route) allowsMethod(m method) bool {
 	return !slices.ContainsFunc(r.filters, func(f filter) bool { return f.methods != nil && !slices.Contains(f.methods, m) })

@@ -12,15 +12,17 @@ import (
 
 type sandboxConfig struct {
 	strictyaml.Line
-	Name   label     `yaml:"name"`
-	From   []network `yaml:"from"`
-	Routes []label   `yaml:"routes,filled"`
+	Name      label     `yaml:"name"`
+	Workspace Workspace `yaml:"workspace"`
+	From      []network `yaml:"from"`
+	Routes    []label   `yaml:"routes,filled"`
 }
 
 // sandbox is the policy that one entry of sandboxes gives its callers.
 type sandbox struct {
-	name   label
-	routes map[label]bool // nil is every route
+	name      label
+	workspace Workspace
+	routes    map[label]bool // nil is every route
 }
 
 // Caller is one sandbox: one source address, under the policy of the range it is in. The zero Caller may do nothing.
@@ -88,7 +90,7 @@ func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
 	if c.Name == "" || len(c.From) == 0 {
 		return nil, c.Errorf("a sandbox needs both name and from")
 	}
-	s := &sandbox{name: c.Name}
+	s := &sandbox{name: c.Name, workspace: c.Workspace}
 	if c.Routes != nil {
 		s.routes = map[label]bool{}
 	}

@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-
-	"github.com/postern-proxy/postern/internal/strictyaml"
 )
 
 // Settings are the parts of a config that set up the process and decide no call.
@@ -17,6 +15,8 @@ type Settings struct {
 	CA       CA
 	Upstream Upstream
 	Vault    VaultSettings
+	// UserIDKey is where the key of user ids is kept. If it is zero, Postern keeps one in StateDir.
+	UserIDKey Secret
 }
 
 // Listen holds the listeners' addresses. A zero address is off.
@@ -26,12 +26,6 @@ type Listen struct {
 	DNS         netip.AddrPort
 	DNSAnswer   []netip.Addr
 	Metrics     netip.AddrPort
-}
-
-// CA names an authority that the operator supplies. When it is zero, Postern keeps its own.
-type CA struct {
-	CertFile string `yaml:"cert_file,path"`
-	KeyFile  string `yaml:"key_file,path"`
 }
 
 // Upstream says how origins are found and trusted.
@@ -45,26 +39,10 @@ type Upstream struct {
 	ProxyAuthFile string
 }
 
-// VaultSettings say how Vault is reached. Empty fields default to Vault's own environment variables.
-type VaultSettings struct {
-	Address   string    `yaml:"address"`
-	CAFile    string    `yaml:"ca_file,path"`
-	Namespace string    `yaml:"namespace"`
-	Auth      VaultAuth `yaml:"auth"`
-}
-
-// VaultAuth says how Postern logs in to Vault.
-type VaultAuth struct {
-	TokenFile string `yaml:"token_file,path"`
-}
-
 type settingsConfig struct {
 	Listen   listenConfig `yaml:"listen"`
 	StateDir string       `yaml:"state_dir,path"`
-	CA       struct {
-		strictyaml.Line
-		CA
-	} `yaml:"ca"`
+	CA       caConfig     `yaml:"ca"`
 	Upstream struct {
 		CAFile        string                `yaml:"ca_file,path"`
 		DNS           []nameServer          `yaml:"dns"`
@@ -72,10 +50,8 @@ type settingsConfig struct {
 		Proxy         serverURL             `yaml:"proxy,filled"`
 		ProxyAuthFile string                `yaml:"proxy_auth_file,path"`
 	} `yaml:"upstream"`
-	Vault struct {
-		strictyaml.Line
-		VaultSettings
-	} `yaml:"vault"`
+	Vault     vaultConfig   `yaml:"vault"`
+	UserIDKey *secretConfig `yaml:"user_id_key,filled"`
 }
 
 type listenConfig struct {
@@ -90,19 +66,21 @@ func (c settingsConfig) compile() (Settings, error) {
 	s := Settings{
 		Listen:   c.Listen.compile(),
 		StateDir: c.StateDir,
-		CA:       c.CA.CA,
 		Upstream: Upstream{CAFile: c.Upstream.CAFile, Hosts: c.Upstream.Hosts, Proxy: c.Upstream.Proxy.url, ProxyAuthFile: c.Upstream.ProxyAuthFile},
-		Vault:    c.Vault.VaultSettings,
 	}
 	for _, server := range c.Upstream.DNS {
 		s.Upstream.DNS = append(s.Upstream.DNS, server.AddrPort)
 	}
-	if (s.CA.CertFile == "") != (s.CA.KeyFile == "") {
-		return s, c.CA.Errorf("ca needs both cert_file and key_file")
+	var err error
+	if s.CA, err = c.CA.compile(); err != nil {
+		return s, err
 	}
-	if address := s.Vault.Address; address != "" {
-		if err := new(serverURL).UnmarshalText([]byte(address)); err != nil {
-			return s, c.Vault.Errorf("vault address %q: %w", address, err)
+	if s.Vault, err = c.Vault.compile(); err != nil {
+		return s, err
+	}
+	if c.UserIDKey != nil {
+		if s.UserIDKey, err = c.UserIDKey.compileShared(); err != nil {
+			return s, err
 		}
 	}
 	if s.StateDir == "" {

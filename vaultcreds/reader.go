@@ -29,24 +29,32 @@ type Options struct {
 	Vault rules.VaultSettings
 	// UseVault is false if all secrets are in files.
 	UseVault bool
+	// UserIDKey is the key of user ids. If it is zero, one is made and kept in StateDir.
+	UserIDKey rules.Secret
+	StateDir  string
 }
 
 // Reader reads credentials. It is safe for concurrent use.
 type Reader struct {
 	vault *vault // nil if unused
 	reads *batch.Group[rules.VaultRef, *secret]
+
+	userIDKey rules.Secret
+	stateDir  string
 }
 
 // New returns a Reader. It contacts nothing, so it works while Vault is down.
 func New(opts Options) (*Reader, error) {
+	r := &Reader{userIDKey: opts.UserIDKey, stateDir: opts.StateDir}
 	if !opts.UseVault {
-		return &Reader{}, nil
+		return r, nil
 	}
 	v, err := newVault(opts.Vault)
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{vault: v, reads: batch.New(vaultTimeout, (&kv{vault: v}).read)}, nil
+	r.vault, r.reads = v, batch.New(vaultTimeout, (&kv{vault: v}).read)
+	return r, nil
 }
 
 // VaultAddress returns Vault's host and port, or "" if Vault is unused.
@@ -67,7 +75,7 @@ func (r *Reader) Read(ctx context.Context, g *rules.Grant) (*Credential, error) 
 	if spec == nil {
 		return nil, unavailable(keyCredential, "the route has no credential")
 	}
-	s, err := r.readSecret(ctx, spec)
+	s, err := r.readSecret(ctx, spec.Secret)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +84,7 @@ func (r *Reader) Read(ctx context.Context, g *rules.Grant) (*Credential, error) 
 	return c, nil
 }
 
-func (r *Reader) readSecret(ctx context.Context, spec *rules.Credential) (*secret, error) {
+func (r *Reader) readSecret(ctx context.Context, spec rules.Secret) (*secret, error) {
 	if spec.Vault.Path == "" {
 		value, err := readLocal(spec)
 		if err != nil {
@@ -94,7 +102,7 @@ func (r *Reader) readSecret(ctx context.Context, spec *rules.Credential) (*secre
 	return s, err
 }
 
-func readLocal(spec *rules.Credential) (string, error) {
+func readLocal(spec rules.Secret) (string, error) {
 	if spec.Env != "" {
 		return source{spec.Env, keyCredential}.clean(os.Getenv(spec.Env))
 	}

@@ -37,7 +37,9 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		_, err := rules.DefaultStateDir()
 		return nil, err
 	}
-	credentials, err := vaultcreds.New(vaultcreds.Options{Vault: settings.Vault, UseVault: policy.UsesVault()})
+	credentials, err := vaultcreds.New(vaultcreds.Options{
+		Vault: settings.Vault, UseVault: policy.UsesVault(), UserIDKey: settings.UserIDKey, StateDir: settings.StateDir,
+	})
 	if err != nil {
 		return nil, err
 	}

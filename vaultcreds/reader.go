@@ -84,6 +84,21 @@ func (r *Reader) Read(ctx context.Context, g *rules.Grant) (*Credential, error) 
 	return c, nil
 }
 
+// Try reads a secret as a call would and lets go of it, revoking any lease.
+func (r *Reader) Try(ctx context.Context, spec rules.Secret) error {
+	_, err := r.readSecret(ctx, spec)
+	return err
+}
+
+// Request sends a request to Vault under the Reader's login, and decodes the
+// reply's data into the pointer data. It waits as long as ctx allows. An error is a refusal.
+func (r *Reader) Request(ctx context.Context, method, path string, body map[string]any, data any) error {
+	if r.vault == nil {
+		return unavailable(keyAddress, "vault is not configured")
+	}
+	return r.vault.request(ctx, method, path, body, data)
+}
+
 func (r *Reader) readSecret(ctx context.Context, spec rules.Secret) (*secret, error) {
 	if spec.Vault.Path == "" {
 		value, err := readLocal(spec)

@@ -175,3 +175,25 @@ func statusRefusal(status int, err error) error {
 		return unavailable(keyAddress, "vault rejected the request")
 	}
 }
+
+// request sends one request and decodes the reply's data.
+func (v *vault) request(ctx context.Context, method, path string, body map[string]any, data any) error {
+	token, err := v.token(ctx)
+	if err != nil {
+		return err
+	}
+	req := v.client.NewRequest(method, "/v1/"+path)
+	req.ClientToken = token
+	if err := req.SetJSONBody(body); err != nil {
+		return err
+	}
+	resp, err := v.client.RawRequestWithContext(ctx, req) //nolint:staticcheck // the only call that takes a method
+	if resp == nil {
+		return transportRefusal(err)
+	}
+	defer resp.Body.Close()
+	if err != nil {
+		return statusRefusal(resp.StatusCode, err)
+	}
+	return json.NewDecoder(resp.Body).Decode(&struct{ Data any }{data})
+}

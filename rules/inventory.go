@@ -43,13 +43,18 @@ func (p *Policy) UsesVault() bool {
 	return p.settings.CA.VaultMount != "" || slices.ContainsFunc(p.Secrets(), func(s Secret) bool { return s.Vault.Path != "" })
 }
 
-// Workspaces returns those of the listed sandboxes.
-func (p *Policy) Workspaces() []Workspace {
+// WorkspacesOn returns those of the listed sandboxes that may use a route. With none, it returns the placeholder itself.
+func (p *Policy) WorkspacesOn(r *Route) []Workspace {
 	var all []Workspace
 	for _, s := range p.sandboxes.listed {
-		all = append(all, s.workspace)
+		if (Caller{sandbox: s}).mayUse(r) {
+			all = append(all, s.workspace)
+		}
 	}
-	return distinct(all)
+	if all = distinct(all); len(all) == 0 {
+		return []Workspace{WorkspacePlaceholder}
+	}
+	return all
 }
 
 // SandboxEnv names the variables that a sandbox gets DummyKey in.

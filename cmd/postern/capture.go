@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -18,9 +17,6 @@ func captureCommand(load func() (*rules.Policy, error)) *cobra.Command {
 Postern and drop the rest. Sandboxes behind it need no proxy setting. The rules
 stay in force while Postern is stopped, until they are removed or Linux restarts.`,
 		Example: "  sudo postern capture apply --interface sandbox0",
-		RunE: func(*cobra.Command, []string) error {
-			return usageError{errors.New("capture needs one of print, apply and remove")}
-		},
 	}
 	c := capturer{load}
 	cmd.AddCommand(
@@ -28,7 +24,7 @@ stay in force while Postern is stopped, until they are removed or Linux restarts
 		captureVerb("apply", "Load or replace the rules in one step (needs root)", c.apply),
 		captureVerb("remove", "Delete the rules, leaving the interface uncaptured (needs root)", c.remove),
 	)
-	return cmd
+	return group(cmd)
 }
 
 func captureVerb(verb, short string, run func(*cobra.Command, capture.Interface) error) *cobra.Command {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -74,9 +75,24 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 		captureCommand(config.load),
 		presetsCommand(),
 		trustCommand(config),
+		vaultCommand(config.load),
 		versionCommand(),
 	)
 	return root
+}
+
+// group makes parent a command that just holds others. Without one of them, it is a usage error.
+func group(parent *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	parent.AddCommand(children...)
+	parent.Args = cobra.NoArgs
+	parent.RunE = func(*cobra.Command, []string) error {
+		var names []string
+		for _, child := range parent.Commands() {
+			names = append(names, child.Name())
+		}
+		return usageError{fmt.Errorf("%s needs one of: %s", parent.Name(), strings.Join(names, ", "))}
+	}
+	return parent
 }
 
 // configFlag finds the config file.

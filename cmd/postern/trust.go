@@ -18,13 +18,9 @@ func trustCommand(config *configFlag) *cobra.Command {
 		Use:   "trust",
 		Short: "Make an image trust Postern's CA",
 		Long:  "Make an image trust Postern's CA. These commands need only the public ca.pem.",
-		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return usageError{errors.New("say export, env or install")}
-		},
 	}
 	cmd.AddCommand(trustExportCommand(config), trustEnvCommand(), trustInstallCommand(config))
-	return cmd
+	return group(cmd)
 }
 
 // caFlag gives a command --ca, and returns a function that reads that file.

@@ -34,24 +34,32 @@ func outboundChecks(policy *rules.Policy) (checks []check, done func()) {
 }
 
 func credentialChecks(policy *rules.Policy, reader *vaultcreds.Reader) (checks []check) {
-	seen := map[string]bool{}
-	for _, route := range policy.Routes() {
-		if route.Credential() == nil || seen[route.Credential().Source()] {
-			continue
+	seen := map[rules.Secret]bool{{}: true}
+	try := func(name string, secret rules.Secret) {
+		if seen[secret] {
+			return
 		}
-		source := route.Credential().Source()
-		seen[source] = true
-		checks = append(checks, check{"credential of " + route.Name(), func(ctx context.Context) Finding {
-			credential, err := reader.Read(ctx, policy.GrantFor(route))
-			if err != nil {
+		seen[secret] = true
+		checks = append(checks, check{name, func(ctx context.Context) Finding {
+			if strings.Contains(secret.Vault.Path, rules.WorkspacePlaceholder) {
+				return skipped("no listed sandbox has a workspace to try " + secret.Source() + " with")
+			}
+			if err := reader.Try(ctx, secret); err != nil {
 				finding := refused(err)
-				finding.Detail = source + ": " + finding.Detail
+				finding.Detail = secret.Source() + ": " + finding.Detail
 				return finding
 			}
-			credential.Drop()
-			return passed(source + " can be read")
+			return passed(secret.Source() + " can be read")
 		}})
 	}
+	for _, route := range policy.Routes() {
+		for _, credential := range route.Credentials() {
+			for _, workspace := range policy.WorkspacesOn(route) {
+				try("credential of "+route.Name(), credential.In(workspace).Secret)
+			}
+		}
+	}
+	try("user_id_key", policy.Settings().UserIDKey)
 	return checks
 }
 

@@ -44,6 +44,12 @@ func (p *Proxy) Client(v Version) *Client {
 	return p.client(v, &http.Transport{Proxy: http.ProxyURL(&url.URL{Host: p.Address})})
 }
 
+// ClientFrom is Client for the sandbox at another loopback address.
+func (p *Proxy) ClientFrom(v Version, source string) *Client {
+	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(source)}}
+	return p.client(v, &http.Transport{Proxy: http.ProxyURL(&url.URL{Host: p.Address}), DialContext: dialer.DialContext})
+}
+
 // SteeredClient is Client for a sandbox that knows of no proxy, and whose every connection lands on Lab.Transparent.
 func (p *Proxy) SteeredClient(v Version) *Client {
 	return p.client(v, &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {

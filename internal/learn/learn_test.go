@@ -134,6 +134,16 @@ func TestAPresetIsUsedOnlyIfItAllowsTheJob(t *testing.T) {
 	propose(t, "routes: [{host: pypi.org, paths: /one}] # kept", download).has(true, "# kept").allows(false, "GET", "https://pypi.org/simple/x/")
 }
 
+func TestAPresetThatListsPathsDoesNotStandInForAHost(t *testing.T) {
+	propose(t, learn.NoConfig, call("github.com", "GET")).allows(true, "GET", "https://github.com/someone").allows(false, "POST", "https://github.com/")
+}
+
+func TestRoutesThatCameFromFlagsAreNoted(t *testing.T) {
+	const base, note = "routes: {host: a.test}", "routes that are not here"
+	propose(t, base, call("a.test", "GET", `"route":"a.test"`)).has(false, note)
+	propose(t, base, call("b.test", "GET", `"route":"b.test"`)).has(true, note)
+}
+
 func TestCommentsSurviveInAnyStyle(t *testing.T) {
 	for _, base := range []string{"{routes: []} # kept", "routes: [] # kept", "\ufeff---\r\n# kept\r\nroutes:\r\n  host: a.test\r\n---\r\n"} {
 		propose(t, base, call("new.test", "GET")).has(true, "# kept").allows(true, "GET", "https://new.test/")

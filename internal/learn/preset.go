@@ -25,8 +25,11 @@ func (p *proposal) presetAllows(name string, targets []rules.Target) bool {
 	return true
 }
 
-// fits reports whether policy would pass these calls. The log has no paths, so it must pass them on a made-up one.
+// fits reports whether policy would pass these calls. The log has no paths, so it must pass them on the root and on a made-up one.
 func (u *usage) fits(policy *rules.Policy, method string, target rules.Target) bool {
+	if _, err := policy.DecideURL(netip.IPv6Loopback(), method, "https://"+target.Authority()+"/"); err != nil {
+		return false
+	}
 	grant, err := policy.DecideURL(netip.IPv6Loopback(), method, "https://"+target.Authority()+"/any/path/at/all/that/a/job/took")
 	if err != nil {
 		return false

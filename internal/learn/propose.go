@@ -74,13 +74,16 @@ func (p *proposal) amendRoutes() {
 		p.listed[route.Host()] = true
 		byName[route.Name()] = append(byName[route.Name()], route)
 	}
+	missing := false
 	for _, name := range slices.Sorted(maps.Keys(p.log.routes)) {
 		if routes := byName[name]; routes != nil {
 			p.amend(routes, p.log.routes[name])
+		} else {
+			missing = true
 		}
 	}
-	if len(p.log.routes) > 0 && len(byName) == 0 {
-		p.note("Some calls went by routes that are not here. Name their config with --config to keep them.")
+	if missing {
+		p.note("Some calls went by routes that are not here. Name their config with --config, or give run the same --allow and --preset again.")
 	}
 }
 

@@ -46,6 +46,9 @@ func LoadJob(path string, job Job) (*Policy, error) {
 			return nil, &JobError{err}
 		}
 	}
+	if caller.sandbox.routes != nil && len(job.Allow)+len(job.Presets) > 0 {
+		return nil, &JobError{fmt.Errorf("the sandbox %q lists its routes, so --allow and --preset cannot add one: add it in the config", job.Sandbox)}
+	}
 	p.job, p.settings.Listen = caller.sandbox, Listen{}
 	return p, nil
 }

@@ -17,8 +17,9 @@ const runFailed exitStatus = 125
 
 type runFlags struct {
 	rules.Job
-	env []string
-	log string
+	env         []string
+	log         string
+	unixSockets bool
 }
 
 func runCommand(config *configFlag) *cobra.Command {
@@ -50,6 +51,7 @@ The exit status is the command's, or 125 if Postern itself fails.`,
 	flags.BoolVar(&f.Observe, "observe", false, "let unlisted public HTTPS hosts through, and log them")
 	flags.StringVar(&f.Sandbox, "sandbox", "", "act as the config's sandbox `NAME`")
 	flags.StringVar(&f.log, "log", "", "append the call log to `FILE` (default: a new file in the state folder)")
+	flags.BoolVar(&f.unixSockets, "unix-sockets", false, "allow unix sockets even on a kernel that cannot close all of the host's")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		status, err := f.run(cmd, config.named(), args)
 		switch {
@@ -81,5 +83,5 @@ func (f runFlags) run(cmd *cobra.Command, config string, args []string) (int, er
 	for _, warning := range policy.Warnings() {
 		fmt.Fprintln(os.Stderr, "postern: warning:", warning)
 	}
-	return job.Job{Policy: policy, Args: args, Env: env, Log: f.log}.Run(cmd.Context())
+	return job.Job{Policy: policy, Args: args, Env: env, Log: f.log, UnixSockets: f.unixSockets}.Run(cmd.Context())
 }

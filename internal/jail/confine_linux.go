@@ -12,7 +12,7 @@ import (
 )
 
 // confine takes every privilege from the calling thread and from what it starts.
-func confine() error {
+func confine(unixSockets bool) error {
 	for capability := uintptr(0); ; capability++ {
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
 			break // past the kernel's last
@@ -25,12 +25,12 @@ func confine() error {
 		os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])),
 		os.NewSyscallError("no_new_privs", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)),
 		os.NewSyscallError("landlock", closeHostSockets()),
-		os.NewSyscallError("seccomp", filterCalls()),
+		os.NewSyscallError("seccomp", filterCalls(unixSockets || ClosesAllSockets())),
 	)
 }
 
 // ClosesAllSockets reports whether the kernel can keep a jail from every unix
-// socket of the host, and not only from those in /run or known at the start.
+// socket of the host while it has its own. If not, it gets none but connected pairs.
 func ClosesAllSockets() bool {
 	const firstWithSockets = 9
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
@@ -76,7 +76,7 @@ func Supported() error {
 }
 
 // callFilter refuses the system calls that reach past namespaces.
-func callFilter() []bpf.Instruction {
+func callFilter(unixSockets bool) []bpf.Instruction {
 	const (
 		number, arch, firstArg, secondArg = 0, 4, 16, 24 // offsets in seccomp_data
 		x32Calls                          = 0x40000000
@@ -104,15 +104,23 @@ func callFilter() []bpf.Instruction {
 	// A ring would open sockets unfiltered. Keyrings are shared with the user's session.
 	program = append(program, anyOf(fail(unix.ENOSYS), unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
 		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY)...)
+	families := []uint32{unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK}
+	if unixSockets {
+		families = append(families, unix.AF_UNIX)
+	} else {
+		// A connected pair reaches nothing else, unless it is for datagrams, which can name any path.
+		kind := bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: ^uint32(unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK)}
+		byArgument(unix.SYS_SOCKETPAIR, secondArg, append([]bpf.Instruction{kind}, anyOf(allow, unix.SOCK_STREAM, unix.SOCK_SEQPACKET)...), fail(unix.EAFNOSUPPORT))
+	}
 	// Other families, such as AF_VSOCK, are not held by a network namespace.
-	byArgument(unix.SYS_SOCKET, firstArg, anyOf(allow, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK), fail(unix.EAFNOSUPPORT))
+	byArgument(unix.SYS_SOCKET, firstArg, anyOf(allow, families...), fail(unix.EAFNOSUPPORT))
 	// These type into the terminal, for the user's shell to read.
 	byArgument(unix.SYS_IOCTL, secondArg, anyOf(fail(unix.EPERM), unix.TIOCSTI, unix.TIOCLINUX), allow)
 	return append(program, allow)
 }
 
-func filterCalls() error {
-	raw, err := bpf.Assemble(callFilter())
+func filterCalls(unixSockets bool) error {
+	raw, err := bpf.Assemble(callFilter(unixSockets))
 	if err != nil {
 		return err
 	}

@@ -28,6 +28,8 @@ type setup struct {
 	Dir       string
 	View      view
 	Terminal  bool // the command starts in the terminal's foreground
+
+	UnixSockets bool
 }
 
 // An order has init signal the command.
@@ -112,7 +114,7 @@ func (s setup) start(tty terminal) (pid, status int, err error) {
 	go func() {
 		defer close(done)
 		runtime.LockOSThread() // never unlocked, so the confined thread ends here
-		if err = confine(); err != nil {
+		if err = confine(s.UnixSockets); err != nil {
 			return
 		}
 		var failure error

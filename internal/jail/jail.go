@@ -27,6 +27,10 @@ type Spec struct {
 	// Frozen ones, they leave the folders around them as they are.
 	ReadOnly []string
 
+	// UnixSockets lets the command open unix sockets even where the kernel cannot
+	// tell the host's from its own: see [ClosesAllSockets].
+	UnixSockets bool
+
 	// Foreground makes the command stand in for this process: it gets its terminal and signals.
 	Foreground bool
 }
@@ -45,4 +49,9 @@ type Result struct {
 	Status int
 	// Lost names new files in rebuilt folders that could not be copied to the host.
 	Lost []string
+	// Renamed names the copies of those whose own name was taken on the host.
+	Renamed []string
+	// Changed names Frozen files in the working folder that are no longer as they
+	// were. The host began that, but the command may have had a hand in the result.
+	Changed []string
 }

@@ -95,7 +95,7 @@ func (j *Jail) launch(spec Spec) error {
 	if err != nil {
 		return err
 	}
-	if err := j.orders.Encode(setup{Args: spec.Args, Env: spec.Env, Dir: j.plan.dir, View: j.plan.view, Terminal: j.hasTerminal}); err != nil {
+	if err := j.orders.Encode(setup{Args: spec.Args, Env: spec.Env, Dir: j.plan.dir, View: j.plan.view, Terminal: j.hasTerminal, UnixSockets: spec.UnixSockets}); err != nil {
 		return err
 	}
 	var first report
@@ -175,9 +175,11 @@ func (j *Jail) Wait() (Result, error) {
 		case r, alive := <-reports:
 			switch {
 			case !alive:
-				return Result{}, errors.New("the jail's init ended before the command did")
+				return Result{Changed: j.plan.changed()}, errors.New("the jail's init ended before the command did")
 			case r.Ended:
-				return Result{Status: r.Status, Lost: j.plan.keep(j.skeleton)}, nil
+				result := Result{Status: r.Status, Changed: j.plan.changed()}
+				j.plan.keep(j.skeleton, &result)
+				return result, nil
 			}
 			j.stopped(r.Stopped)
 		}

@@ -23,3 +23,6 @@ func (*Jail) Signal(os.Signal) error { return errUnsupported }
 
 // Wait fails on this system.
 func (*Jail) Wait() (Result, error) { return Result{}, errUnsupported }
+
+// ClosesAllSockets is false where there is no jail.
+func ClosesAllSockets() bool { return false }

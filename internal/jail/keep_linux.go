@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -10,39 +11,52 @@ import (
 )
 
 // keep copies to the host what the command made directly in rebuilt folders,
-// which until now was only in memory. It replaces nothing, and returns the
-// names that it could not copy. No process of the jail is left by now.
-func (p *plan) keep(skeleton *os.File) (lost []string) {
+// which until now was only in memory. It replaces nothing. No process of the jail is left by now.
+func (p *plan) keep(skeleton *os.File, result *Result) {
 	root, err := os.OpenRoot(fmt.Sprintf("/proc/self/fd/%d", skeleton.Fd()))
 	if err != nil {
-		return []string{"/"}
+		result.Lost = []string{"/"}
+		return
 	}
 	defer root.Close()
 	for _, f := range p.Folders {
 		if (f.Path == "/run" || below(f.Path, "/run")) && f.Path != p.dir {
 			continue
 		}
-		bound := make(map[string]bool, len(f.Entries))
+		shown := make(map[string]entry, len(f.Entries))
 		for _, e := range f.Entries {
-			bound[e.Name] = true
+			shown[e.Name] = e
 		}
 		found, _ := fs.ReadDir(root.FS(), filepath.Clean("."+f.Path)) // the command may have removed it
 		for _, e := range found {
 			path := filepath.Join(f.Path, e.Name())
-			if bound[e.Name()] || p.rebuilt[path] || p.withheld[path] {
+			if old, ok := shown[e.Name()]; ok && old.stillAt(root, path) || p.rebuilt[path] || p.withheld[path] {
 				continue
 			}
-			if os.MkdirAll(f.Path, 0o700) != nil || copyOut(root, path) != nil {
-				lost = append(lost, path)
+			if os.MkdirAll(f.Path, 0o700) != nil || copyOut(root, path, result) != nil {
+				result.Lost = append(result.Lost, path)
 			}
 		}
 	}
-	return lost
 }
 
-// copyOut copies the skeleton's path to the host's. The host's side is opened
-// as a root, so a symlink that another jail plants meanwhile leads nowhere.
-func copyOut(skeleton *os.Root, path string) error {
+// stillAt is false for a symlink that the command replaced, as `sed -i` does.
+func (e entry) stillAt(skeleton *os.Root, path string) bool {
+	if e.Type != fs.ModeSymlink {
+		return true
+	}
+	target, _ := skeleton.Readlink("." + path)
+	return target == e.Target
+}
+
+// A copier copies from a folder of the skeleton to the host's. Each of the host's
+// is opened as a root, so a symlink that another jail plants meanwhile leads nowhere.
+type copier struct {
+	from, to *os.Root
+	result   *Result
+}
+
+func copyOut(skeleton *os.Root, path string, result *Result) error {
 	from, err := skeleton.OpenRoot("." + filepath.Dir(path))
 	if err != nil {
 		return err
@@ -53,60 +67,83 @@ func copyOut(skeleton *os.Root, path string) error {
 		return err
 	}
 	defer to.Close()
-	return copyEntry(from, to, filepath.Base(path))
+	return copier{from, to, result}.entry(filepath.Base(path))
 }
 
-func copyEntry(from, to *os.Root, name string) error {
-	info, err := from.Lstat(name)
+// entry gives the copy another name if its own is taken: it may be all that is left of a moved file.
+func (c copier) entry(name string) error {
+	info, err := c.from.Lstat(name)
 	if err != nil {
 		return err
 	}
+	if err = c.copyAs(info, name); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if taken, err := c.to.Lstat(name); err == nil && taken.IsDir() && info.IsDir() {
+		return c.contents(name, name)
+	}
+	other := name + ".postern-" + rand.Text()[:6]
+	if err = c.copyAs(info, other); err == nil {
+		c.result.Renamed = append(c.result.Renamed, filepath.Join(c.to.Name(), other))
+	}
+	return err
+}
+
+func (c copier) copyAs(info fs.FileInfo, name string) (err error) {
 	switch info.Mode().Type() {
 	case fs.ModeSymlink:
-		target, err := from.Readlink(name)
+		target, err := c.from.Readlink(info.Name())
 		if err != nil {
 			return err
 		}
-		return to.Symlink(target, name)
+		return c.to.Symlink(target, name)
 	case fs.ModeDir:
-		err = copyFolder(from, to, name)
+		if err = c.to.Mkdir(name, 0o700); err == nil {
+			err = c.contents(info.Name(), name)
+		}
 	case 0:
-		err = copyFile(from, to, name)
+		err = c.file(info.Name(), name)
 	default:
 		return nil // a socket or pipe ends with its processes
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(to.Chmod(name, info.Mode().Perm()), to.Chtimes(name, info.ModTime(), info.ModTime()))
+	return errors.Join(c.to.Chmod(name, info.Mode().Perm()), c.to.Chtimes(name, info.ModTime(), info.ModTime()))
 }
 
-func copyFolder(from, to *os.Root, name string) error {
-	entries, err := fs.ReadDir(from.FS(), name)
+func (c copier) contents(source, target string) error {
+	_ = c.from.Chmod(source, 0o700) // the command may have left it unreadable
+	from, err := c.from.OpenRoot(source)
 	if err != nil {
 		return err
 	}
-	if err := to.Mkdir(name, 0o700); err != nil {
+	defer from.Close()
+	to, err := c.to.OpenRoot(target)
+	if err != nil {
 		return err
 	}
+	defer to.Close()
+	entries, err := fs.ReadDir(from.FS(), ".")
 	for _, e := range entries {
-		if failure := copyEntry(from, to, filepath.Join(name, e.Name())); failure != nil {
+		if failure := (copier{from, to, c.result}).entry(e.Name()); failure != nil {
 			err = failure
 		}
 	}
 	return err
 }
 
-func copyFile(from, to *os.Root, name string) error {
-	source, err := from.Open(name)
+func (c copier) file(source, target string) error {
+	_ = c.from.Chmod(source, 0o600) // as in contents
+	from, err := c.from.Open(source)
 	if err != nil {
 		return err
 	}
-	defer source.Close()
-	target, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	defer from.Close()
+	to, err := c.to.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
 }

@@ -53,7 +53,7 @@ func (v view) fill() error {
 			return err
 		}
 		for _, e := range f.Entries {
-			if err := carry(filepath.Join(f.Path, e.Name), e.Type); err != nil {
+			if err := carry(filepath.Join(f.Path, e.Name), e); err != nil {
 				return err
 			}
 		}
@@ -67,14 +67,14 @@ func (v view) fill() error {
 }
 
 // carry shows one of the host's entries in the jail, unless it has gone or is closed to this user.
-func carry(path string, kind fs.FileMode) error {
+func carry(path string, e entry) error {
 	var err error
-	switch kind {
+	switch e.Type {
 	case fs.ModeSymlink:
-		if target, err := os.Readlink(path); err == nil {
-			return os.Symlink(target, "."+path)
+		if e.Target == "" {
+			return nil
 		}
-		return nil
+		return os.Symlink(e.Target, "."+path)
 	case fs.ModeDir:
 		err = unix.Mkdir("."+path, 0o700)
 	default:
@@ -126,7 +126,7 @@ func mountDev() error {
 		mountNew("devpts", "dev/pts", unix.MS_NOEXEC, "newinstance,ptmxmode=666,mode=620"),
 	)
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
-		err = errors.Join(err, carry("/dev/"+name, fs.ModeDevice))
+		err = errors.Join(err, carry("/dev/"+name, entry{Type: fs.ModeDevice}))
 	}
 	for name, target := range map[string]string{
 		"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2",
@@ -181,21 +181,16 @@ func (v view) coverSockets() error {
 
 // holdPins sets the pins, and sets them again whenever the host replaces a pinned file, which drops its mount.
 func (v view) holdPins() error {
-	if err := v.setPins(); err != nil {
-		return err
-	}
 	events, err := unix.InotifyInit1(unix.IN_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("inotify_init", err)
 	}
-	for _, p := range v.Pins {
-		if p.ReadOnly {
-			_, _ = unix.InotifyAddWatch(events, filepath.Dir(p.Path), unix.IN_CREATE|unix.IN_MOVED_TO) // it may be hidden
-		}
+	if err := v.setPins(events); err != nil {
+		return err
 	}
 	go func() {
 		for buffer := make([]byte, 4096); ; {
-			if _, err := unix.Read(events, buffer); err != nil && !errors.Is(err, unix.EINTR) || v.setPins() != nil {
+			if _, err := unix.Read(events, buffer); err != nil && !errors.Is(err, unix.EINTR) || v.setPins(events) != nil {
 				os.Exit(1) // takes the jail along
 			}
 		}
@@ -203,8 +198,10 @@ func (v view) holdPins() error {
 	return nil
 }
 
-func (v view) setPins() error {
+// setPins watches each pin's folder anew, since the host may have replaced that too.
+func (v view) setPins(events int) error {
 	for _, p := range v.Pins {
+		_, _ = unix.InotifyAddWatch(events, filepath.Dir(p.Path), unix.IN_CREATE|unix.IN_MOVED_TO) // it may be hidden
 		var stat unix.Statx_t
 		if unix.Statx(unix.AT_FDCWD, p.Path, unix.AT_SYMLINK_NOFOLLOW, 0, &stat) != nil {
 			continue // hidden, or closed to this user

@@ -34,8 +34,9 @@ type folder struct {
 }
 
 type entry struct {
-	Name string
-	Type fs.FileMode
+	Name   string
+	Type   fs.FileMode
+	Target string // of a symlink, which is copied and not bound
 }
 
 // A pin makes a name a mount point, which cannot be renamed or removed.
@@ -51,6 +52,7 @@ type plan struct {
 	rebuilt      map[string]bool
 	withheld     map[string]bool // never bound in, never copied out
 	placeholders []*os.File
+	onlyPinned   map[string]stamp // frozen files whose protection the host can knock off
 }
 
 func newPlan(spec Spec) (*plan, error) {
@@ -59,6 +61,7 @@ func newPlan(spec Spec) (*plan, error) {
 		return nil, err
 	}
 	p := &plan{dir: dir, rebuilt: map[string]bool{"/": true, "/run": true}, withheld: map[string]bool{"/proc": true, "/dev": true}}
+	p.onlyPinned = map[string]stamp{}
 	p.Files, p.Sockets = resolverFiles(), hostSockets()
 	if p.inWithheld(dir) {
 		return nil, fmt.Errorf("the jail has its own /dev and /proc, so the working folder cannot be %q", dir)
@@ -133,6 +136,9 @@ func (p *plan) freeze(path string) error {
 		}
 	}
 	p.pin(way)
+	if slices.ContainsFunc(way.steps, func(step string) bool { return !p.rebuilt[filepath.Dir(step)] }) {
+		defer func() { p.onlyPinned[path] = stampOf(path) }() // once it has its placeholder
+	}
 	if !p.rebuilt[filepath.Dir(way.end)] {
 		placeholder, err := holdPlace(way.end)
 		if placeholder != nil {
@@ -144,6 +150,31 @@ func (p *plan) freeze(path string) error {
 		p.Files[way.end] = ""
 	}
 	return nil
+}
+
+// A stamp differs after any write to a file, or its replacement. It is zero for a missing file.
+type stamp struct {
+	device, inode uint64
+	changed       unix.Timespec
+}
+
+func stampOf(path string) stamp {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return stamp{}
+	}
+	return stamp{stat.Dev, stat.Ino, stat.Ctim}
+}
+
+// changed lists the frozen files that the command may have written. The kernel
+// drops a pin when the host replaces or removes its file, and a new one takes a moment.
+func (p *plan) changed() (paths []string) {
+	for _, path := range slices.Sorted(maps.Keys(p.onlyPinned)) {
+		if _, err := os.Lstat(path); err == nil && stampOf(path) != p.onlyPinned[path] {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func (p *plan) pin(way trail) {
@@ -170,7 +201,11 @@ func (p *plan) list(path string) folder {
 	}
 	for _, e := range found {
 		if p.shows(filepath.Join(path, e.Name()), e.Type()) {
-			f.Entries = append(f.Entries, entry{e.Name(), e.Type()})
+			shown := entry{Name: e.Name(), Type: e.Type()}
+			if shown.Type == fs.ModeSymlink {
+				shown.Target, _ = os.Readlink(filepath.Join(path, e.Name())) // it may have gone
+			}
+			f.Entries = append(f.Entries, shown)
 		}
 	}
 	return f

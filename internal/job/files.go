@@ -14,7 +14,7 @@ import (
 
 // spec says which files the command must not see or change.
 func (j Job) spec() (jail.Spec, error) {
-	spec := jail.Spec{Args: j.Args, Stdio: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, Frozen: j.Policy.PolicyFiles(), Foreground: true}
+	spec := jail.Spec{Args: j.Args, Stdio: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, Frozen: j.Policy.PolicyFiles(), UnixSockets: j.UnixSockets, Foreground: true}
 	var err error
 	if spec.Dir, err = os.Getwd(); err != nil {
 		return spec, err

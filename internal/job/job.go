@@ -26,6 +26,8 @@ type Job struct {
 	Args   []string
 	Env    []string // from Environment
 	Log    string   // "" for a new file in the state folder
+
+	UnixSockets bool // see jail.Spec
 }
 
 // Run returns the command's exit status. An error is Postern's own failure.
@@ -43,14 +45,25 @@ func (j Job) Run(ctx context.Context) (int, error) {
 		spec.ReadOnly = append(spec.ReadOnly, logFile.Name())
 	}
 	var refused summary
+	observed := false
 	log := telemetry.NewLog(logFile, func(line []byte, r *telemetry.Record) []byte {
 		refused.add(r)
+		observed = observed || r.Route == rules.Observed
 		return telemetry.JSON(line, r)
 	})
 	j.announceKeys()
+	if j.UnixSockets && !jail.ClosesAllSockets() {
+		fmt.Fprintln(os.Stderr, "postern: warning: with --unix-sockets on this kernel, the command can reach some of the host's unix sockets")
+	}
 	result, err := j.serve(ctx, spec, log)
 	log.Close()
-	fmt.Fprint(os.Stderr, refused.text(logFile.Name()), lostText(result.Lost))
+	fmt.Fprint(os.Stderr, refused.text(logFile.Name()), filesText(result))
+	if observed {
+		fmt.Fprintf(os.Stderr, "postern: to turn the observed calls into routes: postern learn %s\n", logFile.Name())
+	}
+	if result.Status != 0 && !j.UnixSockets && !jail.ClosesAllSockets() {
+		fmt.Fprintln(os.Stderr, "postern: the command had no unix sockets, as this kernel cannot close only the host's; if it needs them, add --unix-sockets")
+	}
 	return result.Status, err
 }
 
@@ -70,8 +83,8 @@ func (j Job) serve(ctx context.Context, spec jail.Spec, log *telemetry.Log) (jai
 		return jail.Result{}, err
 	}
 	defer proxy.Close()
-	temp := os.TempDir()
-	if jail.Inside(temp, "/dev") { // the jail has its own /dev/shm
+	temp, err := filepath.Abs(os.TempDir())
+	if err != nil || jail.Inside(temp, "/dev") { // the jail has its own /dev/shm
 		temp = "/tmp"
 	}
 	trustDir, err := os.MkdirTemp(temp, "postern-trust-")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/postern-proxy/postern/internal/jail"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/rules"
@@ -87,9 +88,15 @@ func (s *summary) text(log string) string {
 	return text.String()
 }
 
-func lostText(paths []string) string {
+func filesText(r jail.Result) string {
+	return pathsText("could not keep %d of the command's new files or folders", r.Lost) +
+		pathsText("kept %d of the command's new files or folders under another name, as theirs was taken", r.Renamed) +
+		pathsText("warning: %d of the policy's files changed during the run, which can let the command write them; read them before the next run", r.Changed)
+}
+
+func pathsText(format string, paths []string) string {
 	if len(paths) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("postern: could not keep %d of the command's new files or folders: %q\n", len(paths), paths[:min(len(paths), maxListed)])
+	return fmt.Sprintf("postern: "+format+": %q\n", len(paths), paths[:min(len(paths), maxListed)])
 }

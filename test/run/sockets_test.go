@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -29,7 +31,29 @@ func TestMain(m *testing.M) {
 		_ = os.Stdout.Close()
 		return
 	}
+	if len(os.Args) > 1 && os.Args[1] == "old-kernel" {
+		panic(execWithoutLandlock(os.Args[2:]))
+	}
 	m.Run()
+}
+
+// execWithoutLandlock runs a program as if on a kernel that has no Landlock.
+func execWithoutLandlock(args []string) error {
+	runtime.LockOSThread()
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_LANDLOCK_CREATE_RULESET, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	return unix.Exec(args[0], args, os.Environ())
 }
 
 const greeting = "from the test's listener"
@@ -49,7 +73,10 @@ func greet(listener net.Listener) {
 func probe(target string) error {
 	switch target {
 	case "socketpair":
-		_, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		_, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		return err
+	case "datagram-pair":
+		_, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
 		return err
 	case "vsock":
 		_, err := unix.Socket(unix.AF_VSOCK, unix.SOCK_STREAM, 0)
@@ -126,9 +153,28 @@ func TestOnlyTheCommandsOwnSocketsAnswer(t *testing.T) {
 		}
 		own := []string{"own-tcp=127.0.0.1:80", "own-unix=mine", "own-unix=@mine", "socketpair"}
 		listen(early...)
-		job := s.start("test -S s && echo uncovered; pause; " + probeCommand(t, append(append(early, late...), own...)...)).paused()
+		job := s.start("test -S s && echo uncovered; pause; "+probeCommand(t, append(append(early, late...), own...)...), "--unix-sockets").paused()
 		listen(late...)
 		job.resume().want(0, strings.Join(own, "\n")+"\n")
+	})
+}
+
+func TestAnOldKernelGivesNoUnixSocketsUnlessAsked(t *testing.T) {
+	eachUser(t, func(t *testing.T, s *site) {
+		t.Chdir(s.dir)
+		self, err := os.Executable()
+		rig.Check(t, err)
+		start := func(flag string) *job {
+			script := "echo paused; read _; " + probeCommand(t, "unix=late", "datagram-pair", "socketpair", "own-tcp=127.0.0.1:80") + "; exit 3"
+			return s.launch(s.command(self, "old-kernel", s.binary, "run", flag, "sh", "-c", script)).paused()
+		}
+		closed, open := start("--"), start("--unix-sockets")
+		listener, err := net.Listen("unix", "late")
+		rig.Check(t, err)
+		defer listener.Close()
+		go greet(listener)
+		closed.resume().want(3, "socketpair\nown-tcp=127.0.0.1:80\n", "add --unix-sockets")
+		open.resume().want(3, "unix=late\ndatagram-pair\nsocketpair\nown-tcp=127.0.0.1:80\n", "warning: with --unix-sockets")
 	})
 }
 

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -56,33 +57,41 @@ func (c *leafCache) config(host string) *certmagic.Config {
 }
 
 func (c *leafCache) get(ctx context.Context, host string) (*tls.Certificate, error) {
-	if leaf := c.cached(host); leaf != nil {
+	ca, err := c.issuer.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if leaf := c.cached(host, ca); leaf != nil {
 		return leaf, nil
 	}
 	if !canonical(host) {
 		return nil, fmt.Errorf("%q is not a canonical host name or address", host)
 	}
+	if !ca.permits(host) {
+		return nil, errOutsideConstraints
+	}
 	// Others may be waiting for this leaf, so one caller's leaving must not cancel it.
-	leaf, err, _ := c.issuing.Do(host, func() (any, error) { return c.obtain(context.WithoutCancel(ctx), host) })
+	leaf, err, _ := c.issuing.Do(host, func() (any, error) { return c.obtain(context.WithoutCancel(ctx), host, ca) })
 	if err != nil {
 		return nil, fmt.Errorf("issuing a certificate: %w", err)
 	}
 	return leaf.(*tls.Certificate), nil //nolint:forcetypeassert // obtain's result
 }
 
-func (c *leafCache) cached(host string) *tls.Certificate {
+// cached passes over the leaves of an earlier CA, which is about to expire or to lose its root.
+func (c *leafCache) cached(host string, ca *signer) *tls.Certificate {
 	now := time.Now()
 	for _, cert := range c.cache.AllMatchingCertificates(host) {
 		issued := cert.Leaf.NotBefore.Add(backdate)
-		if within(now, issued, issued.Add(leafUse)) && now.Before(cert.Leaf.NotAfter) {
+		if within(now, issued, issued.Add(leafUse)) && bytes.Equal(cert.Leaf.RawIssuer, ca.chain[0].RawSubject) {
 			return new(cert.Certificate)
 		}
 	}
 	return nil
 }
 
-func (c *leafCache) obtain(ctx context.Context, host string) (*tls.Certificate, error) {
-	if leaf := c.cached(host); leaf != nil {
+func (c *leafCache) obtain(ctx context.Context, host string, ca *signer) (*tls.Certificate, error) {
+	if leaf := c.cached(host, ca); leaf != nil {
 		return leaf, nil
 	}
 	c.cache.RemoveManaged([]certmagic.SubjectIssuer{{Subject: host}})

@@ -69,16 +69,23 @@ func parseSigner(certPEM, keyPEM []byte) (*signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, cert := range chain {
-		if err := checkCA(cert, chain[:i]); err != nil {
-			return nil, fmt.Errorf("certificate %q %w", cert.Subject, err)
-		}
+	if err := checkChain(chain); err != nil {
+		return nil, err
 	}
 	key, ok := pair.PrivateKey.(crypto.Signer)
 	if !ok {
 		return nil, errors.New("the key cannot sign")
 	}
 	return &signer{key: key, chain: chain}, nil
+}
+
+func checkChain(chain []*x509.Certificate) error {
+	for i, cert := range chain {
+		if err := checkCA(cert, chain[:i]); err != nil {
+			return fmt.Errorf("certificate %q %w", cert.Subject, err)
+		}
+	}
+	return nil
 }
 
 // checkCA says why cert cannot stand above the CAs below it. Its errors continue a sentence.

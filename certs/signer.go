@@ -28,6 +28,13 @@ func (s *signer) expiry() time.Time {
 	return slices.MinFunc(s.chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 }
 
+func (s *signer) checkExpiry() error {
+	if expiry := s.expiry(); !time.Now().Before(expiry) {
+		return fmt.Errorf("the CA expired on %s", expiry.Format(time.DateOnly))
+	}
+	return nil
+}
+
 func newRoot() (*signer, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -41,13 +48,14 @@ func newRoot() (*signer, error) {
 	return &signer{key: key, chain: []*x509.Certificate{cert}}, nil
 }
 
-func (s *signer) newIntermediate() (*signer, error) {
+func (s *signer) newIntermediate(domains []string) (*signer, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	template := caTemplate("Intermediate", intermediateLifetime, 0)
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	constrain(template, domains)
 	cert, err := s.sign(template, key.Public())
 	if err != nil {
 		return nil, err
@@ -78,11 +86,10 @@ func (s *signer) newLeaf(host string, key crypto.PublicKey) ([]*x509.Certificate
 }
 
 func (s *signer) sign(template *x509.Certificate, key crypto.PublicKey) (*x509.Certificate, error) {
-	expiry := s.expiry()
-	if !time.Now().Before(expiry) {
-		return nil, fmt.Errorf("the CA expired on %s", expiry.Format(time.DateOnly))
+	if err := s.checkExpiry(); err != nil {
+		return nil, err
 	}
-	if template.NotAfter.After(expiry) {
+	if expiry := s.expiry(); template.NotAfter.After(expiry) {
 		template.NotAfter = expiry
 	}
 	// Strict verifiers want a key identifier, which x509 derives only for CAs.
@@ -112,13 +119,15 @@ func baseTemplate(lifetime time.Duration) *x509.Certificate {
 
 func caTemplate(role string, lifetime time.Duration, pathLen int) *x509.Certificate {
 	template := baseTemplate(lifetime)
-	// Trust stores look issuers up by name, so two installations must not share one.
-	template.Subject.CommonName = "Postern " + role + " " + rand.Text()[:8]
+	template.Subject.CommonName = caName(role)
 	template.IsCA = true
 	template.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 	template.MaxPathLen, template.MaxPathLenZero = pathLen, pathLen == 0
 	return template
 }
+
+// caName is never the same twice, because trust stores and the leaf cache tell issuers by name.
+func caName(role string) string { return "Postern " + role + " " + rand.Text()[:8] }
 
 func selfIssued(cert *x509.Certificate) bool { return slices.Equal(cert.RawSubject, cert.RawIssuer) }
 

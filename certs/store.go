@@ -2,44 +2,61 @@ package certs
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
+	"syscall"
 
 	"github.com/caddyserver/certmagic"
 )
 
 // The folder's layout:
 //
-//	ca.pem           a public copy of the root in use
+//	ca.pem           a public copy of the roots in use
 //	ca/v1/root.pem   the root that Postern made
 //	ca/v1/root.key
+//	ca/roots.json    takes the place of ca/v1 from the first rotation on
 const (
-	publicFile = "ca.pem"
-	privateDir = "ca"
-	layoutDir  = "v1"
-	certName   = "root.pem"
-	keyName    = "root.key"
+	publicFile  = "ca.pem"
+	privateDir  = "ca"
+	layoutDir   = "v1"
+	certName    = "root.pem"
+	keyName     = "root.key"
+	ringName    = "roots.json"
+	ringStaging = "roots.json.new"
 )
 
-// keptRoot loads dir's root. It makes one only where there is no trace of an earlier one.
-func keptRoot(dir string) (*signer, error) {
-	public, private := filepath.Join(dir, publicFile), filepath.Join(dir, privateDir)
-	// A process starting beside this one writes these in the opposite order,
-	// so its work in progress cannot look like a lost key.
-	if missing(public) && missing(private) {
-		if err := createRoot(dir); err != nil {
-			return nil, fmt.Errorf("making the CA: %w", err)
+// publicRoots is ca.pem.
+type publicRoots struct {
+	dir string
+	pem atomic.Pointer[[]byte]
+}
+
+// publishing makes sure that ca.pem has the root of each CA from next before that CA is used.
+func (p *publicRoots) publishing(next source) source {
+	return func(ctx context.Context) (*signer, error) {
+		ca, err := next(ctx)
+		if err != nil {
+			return nil, err
 		}
+		rootPEM := encodeCerts(ca.top())
+		if err := publish(p.dir, rootPEM); err != nil {
+			return nil, err
+		}
+		p.pem.Store(&rootPEM)
+		return ca, nil
 	}
-	root, err := loadSigner(filepath.Join(private, layoutDir, certName), filepath.Join(private, layoutDir, keyName))
-	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("%w; restore it, or remove %q and %q to make a new CA, which every sandbox must then trust", err, private, public)
-	}
-	return root, err
+}
+
+// unused is whether dir has no trace of a CA. A process starting beside this one writes
+// these in the opposite order, so its work in progress cannot look like a lost key.
+func unused(dir string) bool {
+	return missing(filepath.Join(dir, publicFile)) && missing(filepath.Join(dir, privateDir))
 }
 
 func missing(path string) bool {
@@ -80,18 +97,30 @@ func createRoot(dir string) error {
 	return syncDir(dir)
 }
 
+func published(dir string, rootPEM []byte) bool {
+	have, err := readPEM(filepath.Join(dir, publicFile))
+	return err == nil && bytes.Equal(have, rootPEM)
+}
+
 // publish leaves a correct ca.pem alone: the folder may be read-only, or the file mounted in a sandbox.
 func publish(dir string, rootPEM []byte) error {
-	path := filepath.Join(dir, publicFile)
-	if have, err := readPEM(path); err == nil && bytes.Equal(have, rootPEM) {
+	if published(dir, rootPEM) {
 		return nil
 	}
-	staging := filepath.Join(dir, ".ca-"+rand.Text())
+	return replaceFile(filepath.Join(dir, publicFile), filepath.Join(dir, ".ca-"+rand.Text()), rootPEM, 0o644)
+}
+
+// replaceFile gives path its new content in one step, by way of staging.
+func replaceFile(path, staging string, data []byte, mode fs.FileMode) error {
 	defer os.Remove(staging) // gone already unless a step failed
-	if err := writeSynced(staging, rootPEM, 0o644); err != nil {
-		return err
+	err := writeSynced(staging, data, mode)
+	if err == nil {
+		err = os.Rename(staging, path)
 	}
-	return os.Rename(staging, path)
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", filepath.Base(path), err)
+	}
+	return syncDir(filepath.Dir(path))
 }
 
 // writeSynced makes a new file with exactly this mode, whatever the umask.
@@ -99,6 +128,12 @@ func writeSynced(path string, data []byte, mode fs.FileMode) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode) //nolint:gosec // inside the operator's folder
 	if err != nil {
 		return err
+	}
+	// After `sudo postern ca rotate`, the service's user must still be able to read its keys.
+	if folder, err := os.Stat(filepath.Dir(path)); err == nil && os.Geteuid() == 0 {
+		if owner, ok := folder.Sys().(*syscall.Stat_t); ok {
+			_ = f.Chown(int(owner.Uid), int(owner.Gid)) // a root that may not do so is the folder's only user
+		}
 	}
 	_, err = f.Write(data)
 	return errors.Join(err, f.Chmod(mode), f.Sync(), f.Close())

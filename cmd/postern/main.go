@@ -75,6 +75,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 		captureCommand(config.load),
 		presetsCommand(),
 		trustCommand(config),
+		caCommand(config),
 		vaultCommand(config.load),
 		versionCommand(),
 	)

@@ -43,7 +43,7 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	authority, err := certs.Open(certs.Options{Dir: settings.StateDir, CertFile: settings.CA.CertFile, KeyFile: settings.CA.KeyFile})
+	authority, err := certs.Open(CAOptions(settings, credentials))
 	if err != nil {
 		credentials.Close()
 		return nil, err
@@ -51,6 +51,7 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 	s := &Service{settings: settings, authority: authority, credentials: credentials, log: log, metrics: telemetry.NewMetrics(), policy: policy}
 	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
 		func() float64 { return float64(log.Dropped()) })
+	s.measureCA()
 	return s, nil
 }
 

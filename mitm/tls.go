@@ -57,7 +57,9 @@ func (s *Server) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, erro
 	ctx, cancel := context.WithTimeout(context.Background(), greetingTimeout)
 	defer cancel()
 	leaf, err := s.leaves.Leaf(ctx, host.String())
-	if err != nil {
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return nil, refused
+	} else if err != nil {
 		return nil, handshakeFailed(refusal.CredentialUnavailable, "no certificate could be issued; the CA may have expired")
 	}
 	return leaf, nil

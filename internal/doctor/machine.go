@@ -14,6 +14,7 @@ import (
 	"github.com/postern-proxy/postern/certs"
 	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/rules"
+	"github.com/postern-proxy/postern/vaultcreds"
 )
 
 // checkCA makes a first CA only in a scratch folder: one left by `sudo postern doctor` would lock the service's user out.
@@ -21,8 +22,17 @@ func checkCA(settings rules.Settings) Finding {
 	if settings.StateDir == "" {
 		return failed("there is no folder to keep state in", "set state_dir, HOME or XDG_STATE_HOME")
 	}
-	const fix = "give state_dir a folder that this user can write, and any files under ca that this user can read"
-	options := certs.Options{Dir: settings.StateDir, CertFile: settings.CA.CertFile, KeyFile: settings.CA.KeyFile}
+	fix := "give state_dir a folder that this user can write, and any files under ca that this user can read"
+	inVault := settings.CA.VaultMount != ""
+	if inVault {
+		fix = "check ca.vault.path and state_dir, and give the login what `postern vault policy` prints"
+	}
+	reader, err := vaultcreds.New(vaultcreds.Options{Vault: settings.Vault, UseVault: inVault})
+	if err != nil {
+		return failed(err.Error(), "correct the config's vault keys, or the VAULT_ variables")
+	}
+	defer reader.Close()
+	options := service.CAOptions(settings, reader)
 	public := filepath.Join(settings.StateDir, "ca.pem")
 	detail := "sandboxes must trust " + public
 	if missing(public) && missing(filepath.Join(settings.StateDir, "ca")) {

@@ -158,6 +158,11 @@ func TestVaultsIntermediateIsConfinedAndNothingTakesItsPlace(t *testing.T) {
 	if out := s.curl(proxy, proxy.CAFile, "https://outside.test/"); !strings.Contains(out, "(35)") {
 		t.Errorf("a host outside the constraints: %s", out)
 	}
+	rig.Eventually(t, "the cause in the log", func() bool { return strings.Contains(proxy.Output(), "outside the CA's name constraints") })
+	report, _ := s.run(testenv.Postern(t), "doctor")
+	if !strings.Contains(report, "CA: sandboxes must trust") {
+		t.Errorf("doctor does not accept Vault's CA:\n%s", report)
+	}
 	s.wantFailure("kept in Vault", "ca", "rotate")
 
 	rig.Check(t, vault.Client.Sys().Seal())

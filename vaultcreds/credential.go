@@ -42,6 +42,7 @@ func newSecret(value string, version int) *secret {
 type Credential struct {
 	spec    *rules.Credential
 	version int
+	end     func()                 // ends the lease; nil for a stored secret
 	secret  atomic.Pointer[secret] // opaque to fmt, even inside another value
 }
 
@@ -89,8 +90,14 @@ func (c *Credential) Scrub(dst io.Writer, framing Framing) *Scrubber {
 	return &Scrubber{}
 }
 
-// Drop lets go of the secret. A Scrubber that is already running keeps working.
-func (c *Credential) Drop() { c.secret.Store(nil) }
+// Drop lets go of the secret, and has its lease revoked without waiting for that.
+// A Scrubber that is already running keeps working.
+func (c *Credential) Drop() {
+	c.secret.Store(nil)
+	if c.end != nil {
+		c.end()
+	}
+}
 
 // Format prints a placeholder, whatever the verb.
 func (*Credential) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "[credential]") }

@@ -3,6 +3,8 @@ package vaultcreds
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"net/http"
 	"strings"
 	"sync"
 
@@ -11,7 +13,8 @@ import (
 
 // kv reads from Vault's key-value engines. It remembers where a secret is, never what it is.
 type kv struct {
-	vault     *vault
+	session   *session
+	leases    *leases
 	locations sync.Map // a path from the config → location
 }
 
@@ -19,18 +22,40 @@ type kv struct {
 type location struct {
 	path      string
 	versioned bool // KV 2
+	minted    bool // another engine, which can make a secret for each read
 }
+
+var (
+	errNotKV    = unavailable(keyPath, "the vault path is not in a kv engine")
+	errNoSecret = unavailable(keyPath, "vault has no secret at the path")
+)
 
 type fields map[string]json.RawMessage
 
+// isMinted reports whether the path was last seen outside KV.
+func (k *kv) isMinted(path string) bool {
+	remembered, _ := k.locations.Load(path)
+	at, _ := remembered.(location)
+	return at.minted
+}
+
+func (k *kv) get(ctx context.Context, path string, data any) (reply, error) {
+	return k.session.do(ctx, request{op: opRead, method: http.MethodGet, path: path, data: data})
+}
+
+// read is shared among calls, so it returns errNotKV for a secret that each must read for itself.
 func (k *kv) read(ctx context.Context, ref rules.VaultRef) (*secret, error) {
 	remembered, _ := k.locations.Load(ref.Path)
 	old, known := remembered.(location)
 	var oldErr error
-	if known {
+	if known = known && !old.minted; known {
 		s, err := k.readAt(ctx, old, ref.Field)
 		if err == nil {
 			return s, nil
+		}
+		if errors.Is(err, errNotKV) {
+			k.locations.Store(ref.Path, location{minted: true})
+			return nil, err
 		}
 		oldErr = err // perhaps the engine was upgraded or mounted anew
 	}
@@ -42,6 +67,9 @@ func (k *kv) read(ctx context.Context, ref rules.VaultRef) (*secret, error) {
 		return nil, err
 	}
 	k.locations.Store(ref.Path, at)
+	if at.minted {
+		return nil, errNotKV
+	}
 	return k.readAt(ctx, at, ref.Field)
 }
 
@@ -51,13 +79,16 @@ func (k *kv) locate(ctx context.Context, path string) (location, error) {
 		Path, Type string
 		Options    struct{ Version string }
 	}
-	found, err := k.vault.get(ctx, "sys/internal/ui/mounts/"+path, &mount)
+	answer, err := k.get(ctx, "sys/internal/ui/mounts/"+path, &mount)
 	if err != nil {
 		return location{}, err
 	}
-	// Other engines can mint a secret on each read, which calls must not share.
-	if !found || mount.Type != "kv" && mount.Type != "generic" {
-		return location{}, unavailable(keyPath, "the vault path is not in a kv engine")
+	switch engine := strings.TrimPrefix(mount.Type, "ns_"); {
+	// These hold Postern's own token and Vault's settings, which no origin should get.
+	case answer.missing, engine == "system", engine == "token", engine == "cubbyhole":
+		return location{}, unavailable(keyPath, "the vault path is not in a secrets engine")
+	case engine != "kv" && engine != "generic":
+		return location{minted: true}, nil
 	}
 	if mount.Options.Version != "2" {
 		return location{path: path}, nil
@@ -79,24 +110,25 @@ func (k *kv) readAt(ctx context.Context, at location, field string) (*secret, er
 			DeletionTime string `json:"deletion_time"`
 		}
 	}
-	var found bool
-	var err error
+	var data any = &entry.Data
 	if at.versioned {
-		found, err = k.vault.get(ctx, at.path, &entry)
-	} else {
-		found, err = k.vault.get(ctx, at.path, &entry.Data)
+		data = &entry
 	}
+	answer, err := k.get(ctx, at.path, data)
 	switch {
+	case answer.LeaseID != "": // another engine has taken the mount's place
+		k.leases.discard(answer)
+		return nil, errNotKV
 	case err != nil:
 		return nil, err
-	case found && entry.Data != nil:
+	case !answer.missing && entry.Data != nil:
 		return entry.Data.secret(field, entry.Metadata.Version)
 	case entry.Metadata.Destroyed:
 		return nil, unavailable(keyPath, "the secret's latest version in vault is destroyed")
 	case entry.Metadata.DeletionTime != "":
 		return nil, unavailable(keyPath, "the secret's latest version in vault is deleted")
 	default:
-		return nil, unavailable(keyPath, "vault has no secret at the path")
+		return nil, errNoSecret
 	}
 }
 

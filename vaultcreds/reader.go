@@ -5,7 +5,8 @@
 // Drop the Credential when the call is over. Do not keep one for a second call:
 // nothing is cached here, so that a rotated or deleted secret takes effect at
 // once. Concurrent calls share a Vault read only if it starts after they all
-// arrived.
+// arrived, and only from a KV engine. Any other engine is read once for each call,
+// and Drop revokes the lease. Close the Reader before you exit, so that none is left.
 //
 // Pass everything the origin sends through Mask, MaskHeader or Scrub, after
 // decompressing it. That stops an echo of the secret. It does not stop an origin
@@ -16,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/postern-proxy/postern/internal/batch"
 	"github.com/postern-proxy/postern/internal/refusal"
@@ -32,12 +34,16 @@ type Options struct {
 	// UserIDKey is the key of user ids. If it is zero, one is made and kept in StateDir.
 	UserIDKey rules.Secret
 	StateDir  string
+	// Observe, if set, is told of each request to Vault.
+	Observe func(op Operation, took time.Duration, failed bool)
 }
 
 // Reader reads credentials. It is safe for concurrent use.
 type Reader struct {
-	vault *vault // nil if unused
-	reads *batch.Group[rules.VaultRef, *secret]
+	session *session // nil if Vault is unused
+	kv      *kv
+	leases  *leases
+	reads   *batch.Group[rules.VaultRef, *secret]
 
 	userIDKey rules.Secret
 	stateDir  string
@@ -49,20 +55,49 @@ func New(opts Options) (*Reader, error) {
 	if !opts.UseVault {
 		return r, nil
 	}
-	v, err := newVault(opts.Vault)
+	v, err := newVault(opts)
 	if err != nil {
 		return nil, err
 	}
-	r.vault, r.reads = v, batch.New(vaultTimeout, (&kv{vault: v}).read)
+	r.session = newSession(v, opts.Vault.Auth)
+	r.leases = newLeases(r.session)
+	r.kv = &kv{session: r.session, leases: r.leases}
+	r.reads = batch.New(vaultTimeout, r.kv.read)
 	return r, nil
+}
+
+// Start logs in to Vault in the background, and stays logged in until Close.
+// Without it the first read logs in, by when a token from a file may have lapsed.
+func (r *Reader) Start() {
+	if r.session != nil {
+		go r.session.stayReady()
+	}
+}
+
+// Stats is the state of a Reader's dealings with Vault.
+type Stats struct {
+	// TokenSeconds is the token's remaining life: 0 if there is none or it is unknown, +Inf if it never expires.
+	TokenSeconds float64
+	// OpenLeases are in use or wait to be revoked.
+	OpenLeases int64
+	// FailedRevocations counts attempts, not leases.
+	FailedRevocations int64
+}
+
+// Stats returns the present state.
+func (r *Reader) Stats() Stats {
+	if r.session == nil {
+		return Stats{}
+	}
+	return Stats{r.session.secondsLeft(), r.leases.open.Load(), r.leases.failed.Load()}
 }
 
 // VaultAddress returns Vault's host and port, or "" if Vault is unused.
 func (r *Reader) VaultAddress() string {
-	if r.vault == nil {
+	if r.session == nil {
 		return ""
 	}
-	return r.vault.hostPort
+	return r.session.vault.hostPort
 }
 
 // Read returns the credential of g's route, within three seconds. An error is a
@@ -75,30 +110,53 @@ func (r *Reader) Read(ctx context.Context, g *rules.Grant) (*Credential, error) 
 	if spec == nil {
 		return nil, unavailable(keyCredential, "the route has no credential")
 	}
-	s, err := r.readSecret(ctx, spec.Secret)
+	s, end, err := r.readForCall(ctx, spec.Secret)
 	if err != nil {
 		return nil, err
 	}
-	c := &Credential{spec: spec, version: s.version}
+	c := &Credential{spec: spec, version: s.version, end: end}
 	c.secret.Store(s)
 	return c, nil
 }
 
 // Try reads a secret as a call would and lets go of it, revoking any lease.
 func (r *Reader) Try(ctx context.Context, spec rules.Secret) error {
-	_, err := r.readSecret(ctx, spec)
+	_, end, err := r.readForCall(ctx, spec)
+	if end != nil {
+		end()
+	}
 	return err
 }
 
 // Request sends a request to Vault under the Reader's login, and decodes the
 // reply's data into the pointer data. It waits as long as ctx allows. An error is a refusal.
 func (r *Reader) Request(ctx context.Context, method, path string, body map[string]any, data any) error {
-	if r.vault == nil {
+	if r.session == nil {
 		return unavailable(keyAddress, "vault is not configured")
 	}
-	return r.vault.request(ctx, method, path, body, data)
+	_, err := r.session.do(ctx, request{op: opOther, method: method, path: path, body: body, data: data})
+	return err
 }
 
+// readForCall reads from any source. If end is not nil, the caller must call it.
+func (r *Reader) readForCall(ctx context.Context, spec rules.Secret) (s *secret, end func(), err error) {
+	if spec.Vault.Path == "" || r.session == nil {
+		s, err = r.readSecret(ctx, spec)
+		return s, nil, err
+	}
+	deadline := time.Now().Add(vaultTimeout)
+	if !r.kv.isMinted(spec.Vault.Path) {
+		if s, err = r.readSecret(ctx, spec); !errors.Is(err, errNotKV) {
+			return s, nil, err
+		}
+	}
+	if s, end, err = r.leases.mint(ctx, spec.Vault, deadline); err != nil && ctx.Err() == nil {
+		r.kv.locations.Delete(spec.Vault.Path) // perhaps the engine was replaced
+	}
+	return s, end, err
+}
+
+// readSecret reads a stored secret, which is the same for every call.
 func (r *Reader) readSecret(ctx context.Context, spec rules.Secret) (*secret, error) {
 	if spec.Vault.Path == "" {
 		value, err := readLocal(spec)
@@ -107,7 +165,7 @@ func (r *Reader) readSecret(ctx context.Context, spec rules.Secret) (*secret, er
 		}
 		return newSecret(value, 0), nil
 	}
-	if r.vault == nil {
+	if r.session == nil {
 		return nil, unavailable(keyAddress, "vault is not configured")
 	}
 	s, err := r.reads.Do(ctx, spec.Vault)
@@ -124,10 +182,11 @@ func readLocal(spec rules.Secret) (string, error) {
 	return secretFile.read(spec.File)
 }
 
-// Close closes the idle connections to Vault.
+// Close revokes every lease, waiting up to five seconds, and then the tokens of the Reader's own logins.
 func (r *Reader) Close() {
-	if r.vault != nil {
-		r.vault.transport.CloseIdleConnections()
+	if r.session != nil {
+		r.leases.close()
+		r.session.close()
 	}
 }
 
@@ -141,6 +200,7 @@ const (
 	keyField      = "routes[].credential.vault.field"
 	keyAddress    = "vault.address"
 	keyCAFile     = "vault.ca_file"
+	keyAuth       = "vault.auth"
 	keyTokenFile  = "vault.auth.token_file"
 )
 

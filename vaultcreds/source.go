@@ -15,11 +15,15 @@ const maxValue = 16 << 10
 type source struct{ name, key string }
 
 var (
-	secretFile = source{"the secret file", keyFile}
-	tokenFile  = source{"the vault token file", keyTokenFile}
-	tokenEnv   = source{"VAULT_TOKEN", keyTokenFile}
-	homeToken  = source{"VAULT_TOKEN is unset and the token file of the vault command", keyTokenFile}
-	vaultField = source{"the vault field", keyField}
+	secretFile   = source{"the secret file", keyFile}
+	tokenFile    = source{"the vault token file", keyTokenFile}
+	tokenEnv     = source{"VAULT_TOKEN", keyTokenFile}
+	homeToken    = source{"VAULT_TOKEN is unset and the token file of the vault command", keyTokenFile}
+	roleIDFile   = source{"the role id file", keyAuth}
+	secretIDFile = source{"the secret id file", keyAuth}
+	jwtFile      = source{"the login's token file", keyAuth}
+	loginToken   = source{"the token from vault's login", keyAuth}
+	vaultField   = source{"the vault field", keyField}
 )
 
 func (s source) refuse(problem string) error { return unavailable(s.key, s.name+" "+problem) }

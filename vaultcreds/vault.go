@@ -2,10 +2,8 @@ package vaultcreds
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/vault/api"
@@ -28,33 +26,45 @@ const (
 	maxReply = 2 << 20
 )
 
-// vault is a client that sends each request once, to the configured address only.
+// vault is a client that talks to the configured address only.
 type vault struct {
-	client    *api.Client
-	transport *http.Transport
-	token     tokenSource
-	hostPort  string
+	client     *api.Client
+	onceClient *api.Client // for reads that make a secret
+	transport  *http.Transport
+	hostPort   string
+	observe    func(Operation, time.Duration, bool)
 }
 
-func newVault(settings rules.VaultSettings) (*vault, error) {
+func newVault(opts Options) (*vault, error) {
+	settings := opts.Vault
 	address := cmp.Or(settings.Address, os.Getenv(api.EnvVaultAddress))
 	hostPort, err := parseAddress(address)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := loadRoots(cmp.Or(settings.CAFile, os.Getenv(api.EnvVaultCACert)))
+	tlsConfig, err := newTLSConfig(settings)
 	if err != nil {
 		return nil, err
 	}
 	// HTTP/1.1 only: a read that times out then takes its dead connection with it.
 	transport := &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: vaultTimeout}).DialContext,
-		TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		TLSClientConfig:     tlsConfig,
 		TLSHandshakeTimeout: vaultTimeout,
-		MaxIdleConnsPerHost: 32,
+		MaxIdleConnsPerHost: 128,
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
 	}
+	v := &vault{transport: transport, hostPort: hostPort, observe: opts.Observe}
+	namespace := cmp.Or(settings.Namespace, os.Getenv(api.EnvVaultNamespace))
+	if v.client, err = newClient(address, namespace, transport); err != nil {
+		return nil, err
+	}
+	v.onceClient, err = newClient(address, namespace, noReplays{transport})
+	return v, err
+}
+
+func newClient(address, namespace string, transport http.RoundTripper) (*api.Client, error) {
 	// Not api.DefaultConfig: it retries, follows redirects, and lets the
 	// environment turn off verification or put a proxy in between.
 	client, err := api.NewClient(&api.Config{
@@ -71,10 +81,36 @@ func newVault(settings rules.VaultSettings) (*vault, error) {
 	// NewClient reads VAULT_HEADERS and VAULT_WRAP_TTL whatever its config says.
 	client.SetHeaders(http.Header{api.RequestHeaderName: {"true"}})
 	client.SetWrappingLookupFunc(func(_, _ string) string { return "" })
-	if namespace := cmp.Or(settings.Namespace, os.Getenv(api.EnvVaultNamespace)); namespace != "" {
+	client.ClearToken()
+	if namespace != "" {
 		client.SetNamespace(namespace)
 	}
-	return &vault{client: client, transport: transport, token: newTokenSource(settings), hostPort: hostPort}, nil
+	return client, nil
+}
+
+func newTLSConfig(settings rules.VaultSettings) (*tls.Config, error) {
+	roots, err := loadRoots(cmp.Or(settings.CAFile, os.Getenv(api.EnvVaultCACert)))
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{
+		RootCAs: roots, MinVersion: tls.VersionTLS12,
+		ServerName: cmp.Or(settings.ServerName, os.Getenv(api.EnvVaultTLSServerName)),
+	}
+	certFile := cmp.Or(settings.CertFile, os.Getenv(api.EnvVaultClientCert))
+	keyFile := cmp.Or(settings.KeyFile, os.Getenv(api.EnvVaultClientKey))
+	if certFile == "" && keyFile == "" {
+		return config, nil
+	}
+	// Read for each connection, so that the pair can be replaced with no restart.
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		return &pair, err
+	}
+	if _, err := config.GetClientCertificate(nil); err != nil {
+		return nil, fmt.Errorf("vault.cert_file and vault.key_file: %w", err)
+	}
+	return config, nil
 }
 
 func parseAddress(address string) (hostPort string, err error) {
@@ -116,84 +152,12 @@ func (b boundedReplies) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// get reads path and decodes the reply's data into a pointer. A 404 is not an
-// error, because its data can say why the secret is gone. An error is a refusal.
-func (v *vault) get(ctx context.Context, path string, data any) (found bool, err error) {
-	token, err := v.token(ctx)
-	if err != nil {
-		return false, err
-	}
-	v.client.SetToken(token)
-	resp, err := v.client.Logical().ReadRawWithContext(ctx, path)
-	if resp == nil {
-		return false, transportRefusal(err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusNotFound {
-		return false, statusRefusal(resp.StatusCode, err)
-	}
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return false, transportRefusal(err)
-	}
-	if json.Unmarshal(body, &struct{ Data any }{data}) != nil {
-		return false, unavailable(keyAddress, "vault's answer is not the expected json")
-	}
-	return resp.StatusCode == http.StatusOK, nil
-}
+// noReplays keeps net/http from sending a GET again when a kept connection breaks
+// under it. It does that only if it can repeat the body; an empty one is not sent.
+type noReplays struct{ next http.RoundTripper }
 
-func vaultTooSlow() error { return unavailable(keyAddress, "vault did not answer in time") }
-
-// transportRefusal, like statusRefusal, keeps none of err's text, which can quote the path and the reply.
-func transportRefusal(err error) error {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return unavailable(keyCAFile, "vault's certificate is not trusted")
-	}
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return unavailable(keyPath, "vault's answer is too large")
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return vaultTooSlow()
-	}
-	return unavailable(keyAddress, "vault is unreachable")
-}
-
-func statusRefusal(status int, err error) error {
-	reply, ok := errors.AsType[*api.ResponseError](err)
-	switch {
-	case ok && slices.Contains(reply.Errors, "Vault is sealed"):
-		return unavailable("", "vault is sealed")
-	case status == http.StatusForbidden:
-		return unavailable(keyTokenFile, "vault denied the read: the token is invalid, its policy lacks the path, or nothing is mounted there")
-	case status == http.StatusTooManyRequests:
-		return unavailable("", "vault is limiting the rate of reads")
-	case status/100 == 3:
-		return unavailable(keyAddress, "vault answered with a redirect, which is not followed")
-	case status/100 == 5:
-		return unavailable("", "vault failed or is not ready")
-	default:
-		return unavailable(keyAddress, "vault rejected the request")
-	}
-}
-
-// request sends one request and decodes the reply's data.
-func (v *vault) request(ctx context.Context, method, path string, body map[string]any, data any) error {
-	token, err := v.token(ctx)
-	if err != nil {
-		return err
-	}
-	req := v.client.NewRequest(method, "/v1/"+path)
-	req.ClientToken = token
-	if err := req.SetJSONBody(body); err != nil {
-		return err
-	}
-	resp, err := v.client.RawRequestWithContext(ctx, req) //nolint:staticcheck // the only call that takes a method
-	if resp == nil {
-		return transportRefusal(err)
-	}
-	defer resp.Body.Close()
-	if err != nil {
-		return statusRefusal(resp.StatusCode, err)
-	}
-	return json.NewDecoder(resp.Body).Decode(&struct{ Data any }{data})
+func (n noReplays) RoundTrip(req *http.Request) (*http.Response, error) {
+	once := *req
+	once.Body, once.GetBody = io.NopCloser(strings.NewReader("")), nil
+	return n.next.RoundTrip(&once)
 }

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"github.com/hashicorp/vault/api"
@@ -106,7 +105,7 @@ func TestReadingFromARealVault(t *testing.T) {
 			wantRefusal(t, r, vaultGrant(t, "secret/odd", "key"), cause)
 		}
 		wantRefusal(t, r, vaultGrant(t, "secret/planted", "Key"), "field does not exist")
-		wantRefusal(t, r, vaultGrant(t, "cubbyhole/planted", "key"), "not in a kv engine")
+		wantRefusal(t, r, vaultGrant(t, "cubbyhole/planted", "key"), "not in a secrets engine")
 		wantRefusal(t, r, vaultGrant(t, "unmounted/planted", "key"), "denied")
 	})
 
@@ -135,11 +134,9 @@ func TestReadingFromARealVault(t *testing.T) {
 	})
 
 	t.Run("a frozen Vault is refused until it thaws", func(t *testing.T) {
-		must(t, v.Process.Signal(syscall.SIGSTOP))
-		var status syscall.WaitStatus
-		_, _ = syscall.Wait4(v.Process.Pid, &status, syscall.WUNTRACED, nil) // the signal is not instant
+		v.Freeze()
 		wantRefusal(t, r, g, "in time")
-		must(t, v.Process.Signal(syscall.SIGCONT))
+		v.Thaw()
 		wantHeader(t, r, g, "Bearer back")
 	})
 
@@ -167,8 +164,10 @@ func TestAFaultyVaultGetsOneRequestAndIsNotQuoted(t *testing.T) {
 		"too large":         {http.StatusOK, strings.Repeat(" ", maxReply+1)},
 	} {
 		var requests atomic.Int32
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			requests.Add(1)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/v1/auth/token/lookup-self" {
+				requests.Add(1)
+			}
 			w.Header().Set("Location", "/elsewhere")
 			w.WriteHeader(c.status)
 			_, _ = io.WriteString(w, c.body)

@@ -37,9 +37,8 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		_, err := rules.DefaultStateDir()
 		return nil, err
 	}
-	credentials, err := vaultcreds.New(vaultcreds.Options{
-		Vault: settings.Vault, UseVault: policy.UsesVault(), UserIDKey: settings.UserIDKey, StateDir: settings.StateDir,
-	})
+	metrics := telemetry.NewMetrics()
+	credentials, err := openCredentials(policy, metrics)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +47,7 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		credentials.Close()
 		return nil, err
 	}
-	s := &Service{settings: settings, authority: authority, credentials: credentials, log: log, metrics: telemetry.NewMetrics(), policy: policy}
+	s := &Service{settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics, policy: policy}
 	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
 		func() float64 { return float64(log.Dropped()) })
 	s.measureCA()

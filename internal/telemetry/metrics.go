@@ -3,6 +3,7 @@ package telemetry
 import (
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,6 +21,9 @@ type Metrics struct {
 	duration prometheus.Observer
 	stages   [stageCount]prometheus.Observer
 	routes   sync.Map // route name -> *routeCounters, as a lookup by label costs more than the count
+
+	vaultTime   *prometheus.HistogramVec
+	vaultErrors *prometheus.CounterVec
 }
 
 type routeCounters struct{ calls, sent, received prometheus.Counter }
@@ -43,6 +47,9 @@ func NewMetrics() *Metrics {
 		refusals: counter("postern_refusals_total", "Refused calls.", "route", "stage", "code"),
 		dropped:  counter("postern_turned_away_total", "Connections and DNS names refused before any call.", "event", "code"),
 		duration: histogram("postern_call_seconds", "Time that calls took.").WithLabelValues(),
+
+		vaultTime:   histogram("postern_vault_request_seconds", "Time that requests to Vault took.", "operation"),
+		vaultErrors: counter("postern_vault_errors_total", "Requests to Vault that failed.", "operation"),
 	}
 	stages := histogram("postern_stage_seconds", "Time that calls spent in each stage.", "stage")
 	for stage, name := range stageNames {
@@ -69,6 +76,14 @@ func (m *Metrics) Observe(r *Record) {
 		if took > 0 {
 			m.stages[stage].Observe(took.Seconds())
 		}
+	}
+}
+
+// ObserveVault counts a request to Vault.
+func (m *Metrics) ObserveVault(operation string, took time.Duration, failed bool) {
+	m.vaultTime.WithLabelValues(operation).Observe(took.Seconds())
+	if failed {
+		m.vaultErrors.WithLabelValues(operation).Inc()
 	}
 }
 

@@ -1,14 +1,18 @@
 package testenv
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/vault/api"
@@ -19,7 +23,10 @@ type Vault struct {
 	Address string // a URL
 	Token   string // the root token
 	Client  *api.Client
-	Process *os.Process
+
+	t       T
+	process *os.Process
+	logFile string
 }
 
 // StartVault starts a Vault that is killed when the test ends.
@@ -41,17 +48,19 @@ func StartVault(t T) *Vault {
 func startVault(t T, program string) (*Vault, error) {
 	t.Helper()
 	address := FreeAddress(t)
-	vault := &Vault{Address: "http://" + address, Token: "root-" + rand.Text()}
+	vault := &Vault{Address: "http://" + address, Token: "root-" + rand.Text(), t: t, logFile: filepath.Join(t.TempDir(), "vault.log")}
 	vault.Client = newVaultClient(t, vault)
 
-	var output bytes.Buffer
+	output, err := os.Create(vault.logFile)
+	must(t, err)
+	defer output.Close()
 	cmd := exec.Command(program, "server", "-dev", "-dev-no-store-token", "-log-level=warn",
 		"-dev-listen-address="+address, "-dev-root-token-id="+vault.Token)
 	// Without a bus address, a keyring library in Vault starts a D-Bus daemon.
 	cmd.Env = []string{"HOME=" + t.TempDir(), "DBUS_SESSION_BUS_ADDRESS=disabled:"}
-	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.Stdout, cmd.Stderr = output, output
 	process := Start(t, cmd)
-	vault.Process = cmd.Process
+	vault.process = cmd.Process
 
 	ready := process.Await(func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
@@ -62,9 +71,83 @@ func startVault(t T, program string) (*Vault, error) {
 	})
 	if !ready {
 		process.Kill()
-		return nil, fmt.Errorf("vault did not start:\n%s", &output)
+		return nil, fmt.Errorf("vault did not start:\n%s", vault.output())
 	}
 	return vault, nil
+}
+
+func (v *Vault) output() []byte {
+	output, err := os.ReadFile(v.logFile)
+	must(v.t, err)
+	return output
+}
+
+// Freeze returns once every thread of the server has stopped, which a signal alone does not promise.
+func (v *Vault) Freeze() {
+	v.t.Helper()
+	must(v.t, v.process.Signal(syscall.SIGSTOP))
+	var status syscall.WaitStatus
+	_, err := syscall.Wait4(v.process.Pid, &status, syscall.WUNTRACED, nil)
+	if err != nil || !status.Stopped() {
+		v.t.Fatal("vault did not stop:", err)
+	}
+}
+
+// Thaw returns once a frozen server answers again.
+func (v *Vault) Thaw() {
+	v.t.Helper()
+	must(v.t, v.process.Signal(syscall.SIGCONT))
+	_, err := v.Client.Sys().SealStatus()
+	must(v.t, err)
+}
+
+// Unseal opens a sealed server with the key that it printed.
+func (v *Vault) Unseal() {
+	v.t.Helper()
+	key := regexp.MustCompile(`Unseal Key: ([\w+/=]+)`).FindSubmatch(v.output())
+	if key == nil {
+		v.t.Fatal("vault printed no unseal key")
+	}
+	_, err := v.Client.Sys().Unseal(string(key[1]))
+	must(v.t, err)
+}
+
+// Write writes to a path as root, and returns the answer's data.
+func (v *Vault) Write(path string, data map[string]any) map[string]any {
+	v.t.Helper()
+	answer, err := v.Client.Logical().Write(path, data)
+	must(v.t, err)
+	if answer == nil {
+		return nil
+	}
+	return answer.Data
+}
+
+// MountLeased makes consul/creds/app issue real leases, from a stand-in for Consul.
+// The field "token" of each holds what issue returns.
+func (v *Vault) MountLeased(issue func() string) {
+	v.t.Helper()
+	consul := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodDelete {
+			_ = json.NewEncoder(w).Encode(map[string]string{"AccessorID": rand.Text(), "SecretID": issue()})
+		}
+	}))
+	v.t.Cleanup(consul.Close)
+	v.Write("sys/mounts/consul", map[string]any{"type": "consul"})
+	v.Write("consul/config/access", map[string]any{"address": consul.Listener.Addr().String(), "token": "management"})
+	v.Write("consul/roles/app", map[string]any{"consul_policies": "app", "ttl": "1h"})
+}
+
+// Leases counts the leases that consul/creds/app has issued and Vault still lists.
+func (v *Vault) Leases() int {
+	v.t.Helper()
+	list, err := v.Client.Logical().List("sys/leases/lookup/consul/creds/app")
+	must(v.t, err)
+	if list == nil {
+		return 0
+	}
+	keys, _ := list.Data["keys"].([]any)
+	return len(keys)
 }
 
 func newVaultClient(t T, vault *Vault) *api.Client {

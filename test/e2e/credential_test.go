@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	vaultapi "github.com/hashicorp/vault/api"
@@ -117,9 +116,9 @@ func TestVaultIsReadForEachCallAndFailsClosed(t *testing.T) {
 	wantClosed("emptied")
 	rotate("planted-value-three")
 
-	rig.Check(t, vault.Process.Signal(syscall.SIGSTOP))
+	vault.Freeze()
 	wantClosed("frozen")
-	rig.Check(t, vault.Process.Signal(syscall.SIGCONT))
+	vault.Thaw()
 	rotate("planted-value-four")
 
 	rig.Check(t, vault.Client.Sys().Seal())

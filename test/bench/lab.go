@@ -84,6 +84,7 @@ func (l *lab) needVault() {
 	vault := testenv.StartVault(l.t)
 	_, err := vault.Client.KVv2("secret").Put(l.t.Context(), "bench", map[string]any{"key": l.secret})
 	l.must(err)
+	vault.MountLeased(func() string { return l.secret })
 	l.write("vault-token", []byte(vault.Token))
 	l.vault = vault.Address
 }

@@ -18,9 +18,10 @@ type proxy struct {
 }
 
 var (
-	postern          = posternVariant("Postern", "postern.yaml", nil)
-	posternBaseline  = posternVariant("Postern with a file", "postern.yaml", nil)
-	posternWithVault = posternVariant("Postern with Vault", "postern-vault.yaml", (*lab).needVault)
+	postern           = posternVariant("Postern", "postern.yaml", nil)
+	posternBaseline   = posternVariant("Postern with a file", "postern.yaml", nil)
+	posternWithVault  = posternVariant("Postern with Vault", "postern-vault.yaml", (*lab).needVault)
+	posternWithLeases = posternVariant("Postern with leases", "postern-lease.yaml", (*lab).needVault)
 
 	squid = proxy{name: "Squid", program: "squid", roots: "ca.pem", command: func(l *lab) []string {
 		l.render("hosts")

@@ -63,6 +63,11 @@ var rows = []row{
 		target: target{peer: posternBaseline.name, minSpeed: 0.75},
 	},
 	{
+		name: "lease", title: "HTTP/1.1 with a Vault lease made and revoked per call, µs a call",
+		measure: cpuPerCall(keptAlive(16, smallPage)),
+		postern: posternWithLeases,
+	},
+	{
 		name: "run", title: "Time that `postern run` adds to a command, ms",
 		measure: addedByRun,
 		postern: postern,

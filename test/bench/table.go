@@ -66,6 +66,9 @@ func verdict(met bool) string {
 }
 
 func (t target) String() string {
+	if t == (target{}) {
+		return "-"
+	}
 	if t.under > 0 {
 		return fmt.Sprintf("under %.0f", t.under)
 	}

@@ -210,7 +210,7 @@ func TestAKubernetesLoginIsReviewedByTheCluster(t *testing.T) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	rig.Check(t, err)
 	s.Write("jwt", signJWT(key, object{
-		"sub": account, "aud": "vault",
+		"sub": account, "aud": []string{"vault"},
 		"kubernetes.io": object{"namespace": "agents", "serviceaccount": object{"name": "postern", "uid": "1"}},
 	}))
 	origin := s.Origin("api.example.com", nil)

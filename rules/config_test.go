@@ -71,6 +71,12 @@ func TestASlipInTheConfigIsRefusedWithItsLineAndCause(t *testing.T) {
 		{route + "vault: {auth: {token_file: t, jwt: {role: r, token_file: j}}}", "choose one"},
 		{route + "vault: {auth: {approle: {role_id: r}}}", "needs secret_id_file"},
 		{route + "ca: {vault: {lifetime: 1h}}", "path of a PKI engine"},
+		{route + "    mcp: {}\n", "one endpoint"},
+		{route + "    name: m\n    paths: /mcp\n    mcp: {}\n  - host: a.test\n", "with no gate"},
+		{route + "    paths: /mcp\n    mcp: {tools: []}\n", "tools is empty"},
+		{route + "    paths: /mcp\n    mcp: {overrides: {x: {class: safe}}}\n", "expected one of: read, reversible_write"},
+		{"servers: [{name: s, dir: ., command: node x.js}]", "absolute path"},
+		{"servers: [{name: s, dir: ., command: /bin/x}]", "sha256 needs an entry"},
 		{"routes: &r [{<<: &m {<<: *m}}]", "expands to more"},
 	} {
 		if _, err := rules.Parse([]byte(tc.config), "/etc"); err == nil || !strings.Contains(err.Error(), tc.want) {

@@ -76,7 +76,7 @@ func choose(routes []*Route, call Call) (*Route, error) {
 			Key:  "routes[].paths",
 		}
 	}
-	return route, nil
+	return route, guardEndpoints(routes, route, call)
 }
 
 // firstMatch returns the first route that allows the call, or else the key that came closest.

@@ -14,8 +14,9 @@ type Grant struct {
 	call       Call
 	route      *Route
 	credential *Credential
-	hops       int  // redirects that led here
-	byPass     bool // opened by a redirect, not by the route's own host
+	limits     *Limits // nil is the route's
+	hops       int     // redirects that led here
+	byPass     bool    // opened by a redirect, not by the route's own host
 	ended      atomic.Bool
 }
 
@@ -46,8 +47,16 @@ func (g *Grant) URI() string { return g.call.uri }
 // Route is the route that allowed the call.
 func (g *Grant) Route() *Route { return g.route }
 
-// Limits are the route's.
-func (g *Grant) Limits() Limits { return g.route.limits }
+// Caller is the sandbox that made the call.
+func (g *Grant) Caller() Caller { return g.call.caller }
+
+// Limits bound the call.
+func (g *Grant) Limits() Limits {
+	if g.limits != nil {
+		return *g.limits
+	}
+	return g.route.limits
+}
 
 // Credential returns nil if the call goes without one.
 func (g *Grant) Credential() *Credential { return g.credential }

@@ -149,8 +149,13 @@ func (p pathPattern) matches(r reading, path []string) bool {
 		if segment == "" || !strings.Contains(pattern, "*") {
 			return pattern == segment
 		}
-		return glob([]byte(pattern), []byte(segment), '*', func(a, b byte) bool { return a == b })
+		return matchText(pattern, segment)
 	})
+}
+
+// matchText matches text against a pattern in which * is any run of characters.
+func matchText(pattern, text string) bool {
+	return glob([]byte(pattern), []byte(text), '*', func(a, b byte) bool { return a == b })
 }
 
 // glob matches items against a pattern in which star stands for any run of them.

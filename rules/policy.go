@@ -21,6 +21,7 @@ type Policy struct {
 	file      string
 	settings  Settings
 	routes    []*Route
+	servers   []*Route
 	byHost    map[hostPattern][]*Route
 	byName    map[hostPattern][]*Route // for DNS: without ports, and with redirect_to
 	plainHTTP map[Target]bool
@@ -35,6 +36,7 @@ type config struct {
 	Observe   bool            `yaml:"observe"`
 	PlainHTTP []plainTarget   `yaml:"plain_http"`
 	Routes    []routeConfig   `yaml:"routes"`
+	Servers   []serverConfig  `yaml:"servers"`
 	Sandboxes []sandboxConfig `yaml:"sandboxes"`
 
 	path, absolute string // of the file, if there is one
@@ -90,7 +92,7 @@ func (c *config) decode(data []byte, dir string) error {
 	if err := strictyaml.Decode(data, dir, c); err != nil {
 		return err
 	}
-	if c.Routes == nil && !c.Observe {
+	if c.Routes == nil && c.Servers == nil && !c.Observe {
 		return errors.New("the config has no routes; write routes: [] to refuse every call")
 	}
 	return nil
@@ -116,6 +118,16 @@ func (p *Policy) fill(c *config) (err error) {
 		if err := p.allowPlain(Target(target)); err != nil {
 			return err
 		}
+	}
+	for _, entry := range c.Servers {
+		server, err := entry.compile(names)
+		if err != nil {
+			return err
+		}
+		p.servers = append(p.servers, server)
+	}
+	if err := p.checkEndpoints(); err != nil {
+		return err
 	}
 	if c.Observe {
 		p.observed = &Route{name: Observed, limits: limitsConfig{}.compile()}

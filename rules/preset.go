@@ -58,12 +58,7 @@ type access string
 
 const accessWrite access = "write"
 
-func (a *access) UnmarshalText(text []byte) error {
-	if *a = access(strings.ToLower(string(text))); *a != "read" && *a != accessWrite {
-		return errors.New("expected read or write")
-	}
-	return nil
-}
+func (a *access) UnmarshalText(text []byte) error { return oneOf(a, text, "read", accessWrite) }
 
 // repository is owner/name, either of which may hold a *.
 type repository string

@@ -21,8 +21,10 @@ type Route struct {
 	userIDHeader    string
 	limits          Limits
 	tunnel          bool
-	postsRead       bool // its preset declares that a POST here is a read
-	readOnly        bool // its preset would allow more with access: write
+	mcp             *MCP
+	server          *Server // set if the gate stands before a local server, not a host
+	postsRead       bool    // its preset declares that a POST here is a read
+	readOnly        bool    // its preset would allow more with access: write
 }
 
 // filter narrows a route. A nil list allows any.
@@ -47,10 +49,16 @@ type routeConfig struct {
 	RedirectTo      []hostPattern     `yaml:"redirect_to"`
 	Addresses       []network         `yaml:"addresses"`
 	Tunnel          bool              `yaml:"tunnel"`
+	MCP             *mcpConfig        `yaml:"mcp,switch"`
 }
 
 // expand returns the one or more routes that an entry stands for.
 func (c routeConfig) expand() ([]*Route, error) {
+	if c.MCP != nil {
+		if err := c.checkGated(); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case c.Tunnel && (c.Preset != "" || c.Methods != nil || c.Paths != nil || c.Credential != nil ||
 		c.WriteCredential != nil || c.UserIDHeader != "" || c.RedirectTo != nil):
@@ -90,7 +98,10 @@ func (c routeConfig) compile() (*Route, error) {
 	if slices.ContainsFunc(r.Credentials(), func(c *Credential) bool { return sameHeader(c.Header, r.userIDHeader) }) {
 		return nil, c.Errorf("user_id_header %q is the credential's header", r.userIDHeader)
 	}
-	return r, nil
+	if c.MCP != nil {
+		r.mcp, err = c.MCP.compile(c.Limits)
+	}
+	return r, err
 }
 
 // Name is the route's name in logs and metrics. Routes named after the same host or preset share it.
@@ -112,6 +123,12 @@ func (r *Route) Credentials() []*Credential {
 
 // Limits bound each of the route's calls.
 func (r *Route) Limits() Limits { return r.limits }
+
+// MCP returns nil unless the tool gate stands in front of the route.
+func (r *Route) MCP() *MCP { return r.mcp }
+
+// Server returns nil unless the route leads to a local server.
+func (r *Route) Server() *Server { return r.server }
 
 // IsTunnel reports whether the route's bytes are relayed unread.
 func (r *Route) IsTunnel() bool { return r.tunnel }

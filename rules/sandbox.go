@@ -39,6 +39,9 @@ func (c Caller) Name() string {
 	return string(c.sandbox.name)
 }
 
+// ID tells the caller from every other, on every replica. Handles and approvals belong to it.
+func (c Caller) ID() string { return c.Name() + "@" + c.source.String() }
+
 func (c Caller) mayUse(r *Route) bool {
 	return c.sandbox != nil && (c.sandbox.routes == nil || c.sandbox.routes[r.name])
 }
@@ -90,21 +93,26 @@ func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
 	if c.Name == "" || len(c.From) == 0 {
 		return nil, c.Errorf("a sandbox needs both name and from")
 	}
-	s := &sandbox{name: c.Name, workspace: c.Workspace}
-	if c.Routes != nil {
-		s.routes = map[label]bool{}
+	routes, err := chooseRoutes(c.Routes, routeNames)
+	if err != nil {
+		return nil, c.Errorf("sandbox %q: %w", c.Name, err)
 	}
-	for _, name := range c.Routes {
-		if !routeNames[name] {
-			var known []string
-			for _, route := range slices.Sorted(maps.Keys(routeNames)) {
-				known = append(known, string(route))
-			}
-			return nil, c.Errorf("sandbox %q: no route is named %q; %s", c.Name, name, strictyaml.Suggest(string(name), known))
+	return &sandbox{name: c.Name, workspace: c.Workspace, routes: routes}, nil
+}
+
+// chooseRoutes returns nil, which is every route, for a nil list.
+func chooseRoutes(names []label, known map[label]bool) (map[label]bool, error) {
+	if names == nil {
+		return nil, nil
+	}
+	chosen := map[label]bool{}
+	for _, name := range names {
+		if !known[name] {
+			return nil, fmt.Errorf("no route is named %q; %s", name, strictyaml.Suggest(string(name), texts(slices.Sorted(maps.Keys(known)))))
 		}
-		s.routes[name] = true
+		chosen[name] = true
 	}
-	return s, nil
+	return chosen, nil
 }
 
 // Identify says which sandbox a source address is.

@@ -23,6 +23,7 @@ const (
 	RedirectNotAllowed    Code = "redirect_not_allowed"
 	TooManyRedirects      Code = "too_many_redirects"
 	ResponseTooLarge      Code = "response_too_large"
+	ApprovalRequired      Code = "approval_required"
 
 	RequestMalformed Code = "request_malformed"
 	SandboxUnknown   Code = "sandbox_unknown"
@@ -37,6 +38,12 @@ const (
 	OriginBrokeOff        Code = "origin_broke_off"
 	CredentialUnavailable Code = "credential_unavailable" //nolint:gosec // a code, not a credential
 	DeadlineExceeded      Code = "deadline_exceeded"
+
+	// These are given in a tool result.
+	ToolNotAllowed   Code = "tool_not_allowed"
+	HandleInvalid    Code = "handle_invalid"
+	SchemaStale      Code = "schema_stale"
+	ArgumentsInvalid Code = "arguments_invalid"
 )
 
 // Status is the HTTP status that carries the code.

@@ -2,8 +2,8 @@
 // error with its line, never a default that widens a policy.
 //
 // Fields are tagged `yaml:"key,option"`. The option "path" resolves a string
-// against the file's folder, and "filled" refuses a key that is present but
-// empty. A single value is accepted for a list. A field of type Line receives
+// against the file's folder, "filled" refuses a key that is present but empty,
+// and "switch" sets a pointer even then. A single value is accepted for a list. A field of type Line receives
 // the line on which its struct starts.
 package strictyaml
 
@@ -63,12 +63,16 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, f field) error {
 	if isEmpty(n) && f.option == "filled" {
 		return line.Errorf("%s is empty: give it a value or remove the key", f.key)
 	}
+	// A bare key turns its feature on: taking it for absent would widen the policy.
+	if v.Kind() == reflect.Pointer && (n.Tag != "!!null" || f.option == "switch") {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
 	if n.Tag == "!!null" {
 		return nil
 	}
-	if v.Kind() == reflect.Pointer {
-		v.Set(reflect.New(v.Type().Elem()))
-		v = v.Elem()
+	if into, ok := v.Addr().Interface().(*JSON); ok {
+		return into.decode(n, f)
 	}
 	if _, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
 		return d.scalar(n, v, f)

@@ -9,15 +9,24 @@ import (
 	"github.com/postern-proxy/postern/rules"
 )
 
-// inherited are the variables that describe the user and the terminal. LC_* are too.
-var inherited = []string{
-	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "TMPDIR", "TZ", "LANG", "LANGUAGE",
-	"TERM", "TERMINFO", "COLORTERM", "NO_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER", "CI",
-}
+// The variables that describe the user, as LC_* do too, and the shell session.
+var (
+	userVariables    = []string{"PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LANGUAGE"}
+	sessionVariables = []string{"SHELL", "PWD", "TERM", "TERMINFO", "COLORTERM", "NO_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER", "CI"}
+)
 
 // Environment returns the command's variables: the inherited ones, dummy keys,
 // and extras, each NAME or NAME=VALUE. An error is a mistake in extras.
 func Environment(policy *rules.Policy, extras []string) ([]string, error) {
+	return environment(policy, slices.Concat(userVariables, sessionVariables), "--env", extras)
+}
+
+// ServerEnvironment is Environment for a local server, which is in no shell session.
+func ServerEnvironment(policy *rules.Policy, server *rules.Server) ([]string, error) {
+	return environment(policy, userVariables, "env", server.Env)
+}
+
+func environment(policy *rules.Policy, inherited []string, setting string, extras []string) ([]string, error) {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.Contains(inherited, name) && !strings.HasPrefix(name, "LC_")
@@ -29,11 +38,11 @@ func Environment(policy *rules.Policy, extras []string) ([]string, error) {
 		name, _, hasValue := strings.Cut(extra, "=")
 		switch {
 		case name == "":
-			return nil, fmt.Errorf("--env %q: expected NAME or NAME=VALUE", extra)
+			return nil, fmt.Errorf("%s %q: expected NAME or NAME=VALUE", setting, extra)
 		case hasValue:
 			env = append(env, extra)
 		case isSecret(policy, name):
-			return nil, fmt.Errorf("--env %q: Postern keeps this variable from the command; give it another value with NAME=VALUE", name)
+			return nil, fmt.Errorf("%s %q: Postern keeps this variable from the command; give it another value with NAME=VALUE", setting, name)
 		default:
 			if value, ok := os.LookupEnv(name); ok {
 				env = append(env, name+"="+value)

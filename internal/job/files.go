@@ -15,13 +15,17 @@ import (
 // spec says which files the command must not see or change.
 func (j Job) spec() (jail.Spec, error) {
 	spec := jail.Spec{Args: j.Args, Stdio: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, Frozen: j.Policy.PolicyFiles(), UnixSockets: j.UnixSockets, Foreground: true}
+	if j.Stdio != nil {
+		spec.Stdio, spec.Foreground = *j.Stdio, false
+	}
 	var err error
-	if spec.Dir, err = os.Getwd(); err != nil {
+	if spec.Dir, err = filepath.Abs(j.Dir); err != nil {
 		return spec, err
 	}
 	if spec.ReadOnly, err = binaryPaths(); err != nil {
 		return spec, err
 	}
+	spec.ReadOnly = append(spec.ReadOnly, j.ReadOnly...)
 	spec.Hidden, err = hiddenPaths(j.Policy, spec.Dir)
 	return spec, err
 }
@@ -51,9 +55,16 @@ func hiddenPaths(policy *rules.Policy, dir string) ([]string, error) {
 	for _, home := range homes {
 		own = append(own, filepath.Join(home, ".vault-token"), filepath.Join(home, ".local", "state", "postern"))
 	}
+	secrets := policy.SecretFiles()
+	if key := os.Getenv("VAULT_CLIENT_KEY"); key != "" {
+		if key, err = filepath.Abs(key); err != nil {
+			return nil, err
+		}
+		secrets = append(secrets, key)
+	}
 	// Hiding a name changes how the folders above it work, which a project's
 	// folder cannot bear. A home folder always has such names, and has to.
-	outside := policy.SecretFiles()
+	outside := secrets
 	if !slices.ContainsFunc(homes, func(home string) bool { return jail.Inside(home, dir) }) {
 		outside = slices.Concat(outside, own)
 	}
@@ -62,7 +73,7 @@ func hiddenPaths(policy *rules.Policy, dir string) ([]string, error) {
 			return nil, fmt.Errorf("%q is secret and inside the working folder %q: move it out, or run the command in another folder", path, dir)
 		}
 	}
-	return slices.Concat(own, policy.SecretFiles()), nil
+	return slices.Concat(own, secrets), nil
 }
 
 // homes returns $HOME and the account's home folder, which may differ.

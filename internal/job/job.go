@@ -19,52 +19,129 @@ import (
 	"github.com/postern-proxy/postern/rules"
 )
 
-// Job is a command and the policy that it runs under. It has this process's
-// working folder, standard streams, terminal and signals.
+// Job is a command and the policy that it runs under.
 type Job struct {
 	Policy *rules.Policy
 	Args   []string
-	Env    []string // from Environment
+	Env    []string // from Environment or ServerEnvironment
+	Dir    string   // "" for this process's working folder
 	Log    string   // "" for a new file in the state folder
+	// Stdio, if set, replaces this process's standard streams. The command then gets neither its terminal nor its signals.
+	Stdio *[3]*os.File
+	// ReadOnly names further files that the command must not change.
+	ReadOnly []string
 
 	UnixSockets bool // see jail.Spec
 }
 
+// Running is a started Job. Call Wait, and then Close.
+type Running struct {
+	Service *service.Service
+	Log     *telemetry.Log
+
+	job      Job
+	logFile  *os.File
+	trustDir string
+	jailed   *jail.Jail
+	refused  summary
+	observed bool
+	result   jail.Result
+}
+
 // Run returns the command's exit status. An error is Postern's own failure.
 func (j Job) Run(ctx context.Context) (int, error) {
-	spec, err := j.spec()
+	running, err := j.Start()
 	if err != nil {
 		return 0, err
 	}
-	logFile, err := j.openLog()
+	status, err := running.Wait(ctx)
+	running.Close()
+	if status != 0 && !j.UnixSockets && !jail.ClosesAllSockets() {
+		fmt.Fprintln(os.Stderr, "postern: the command had no unix sockets, as this kernel cannot close only the host's; if it needs them, add --unix-sockets")
+	}
+	return status, err
+}
+
+// Start starts the command, whose calls are served during Wait.
+func (j Job) Start() (*Running, error) {
+	spec, err := j.spec()
 	if err != nil {
-		return 0, fmt.Errorf("opening the log: %w", err)
+		return nil, err
 	}
-	defer j.closeLog(logFile)
-	if info, err := os.Lstat(logFile.Name()); err == nil && info.Mode().IsRegular() && j.Log != "" {
-		spec.ReadOnly = append(spec.ReadOnly, logFile.Name())
+	r := &Running{job: j}
+	if r.logFile, err = j.openLog(); err != nil {
+		return nil, fmt.Errorf("opening the log: %w", err)
 	}
-	var refused summary
-	observed := false
-	log := telemetry.NewLog(logFile, func(line []byte, r *telemetry.Record) []byte {
-		refused.add(r)
-		observed = observed || r.Route == rules.Observed
-		return telemetry.JSON(line, r)
+	if info, err := os.Lstat(r.logFile.Name()); err == nil && info.Mode().IsRegular() && j.Log != "" {
+		spec.ReadOnly = append(spec.ReadOnly, r.logFile.Name())
+	}
+	r.Log = telemetry.NewLog(r.logFile, func(line []byte, record *telemetry.Record) []byte {
+		r.refused.add(record)
+		r.observed = r.observed || record.Route == rules.Observed
+		return telemetry.JSON(line, record)
 	})
 	j.announceKeys()
 	if j.UnixSockets && !jail.ClosesAllSockets() {
 		fmt.Fprintln(os.Stderr, "postern: warning: with --unix-sockets on this kernel, the command can reach some of the host's unix sockets")
 	}
-	result, err := j.serve(ctx, spec, log)
-	log.Close()
-	fmt.Fprint(os.Stderr, refused.text(logFile.Name()), filesText(result))
-	if observed {
-		fmt.Fprintf(os.Stderr, "postern: to turn the observed calls into routes: postern learn %s\n", logFile.Name())
+	if err := r.launch(spec); err != nil {
+		r.Close()
+		return nil, err
 	}
-	if result.Status != 0 && !j.UnixSockets && !jail.ClosesAllSockets() {
-		fmt.Fprintln(os.Stderr, "postern: the command had no unix sockets, as this kernel cannot close only the host's; if it needs them, add --unix-sockets")
+	return r, nil
+}
+
+func (r *Running) launch(spec jail.Spec) (err error) {
+	if r.Service, err = service.Open(r.job.Policy, r.Log); err != nil {
+		return err
 	}
-	return result.Status, err
+	temp, err := filepath.Abs(os.TempDir())
+	if err != nil || jail.Inside(temp, "/dev") { // the jail has its own /dev/shm
+		temp = "/tmp"
+	}
+	if r.trustDir, err = os.MkdirTemp(temp, "postern-trust-"); err != nil {
+		return err
+	}
+	if err := r.job.addTrust(&spec, r.trustDir); err != nil {
+		return err
+	}
+	r.jailed, err = jail.Start(spec)
+	return err
+}
+
+// Signal sends the command a signal, unless it has ended.
+func (r *Running) Signal(s syscall.Signal) { _ = r.jailed.Signal(s) }
+
+// Wait serves the command's calls until it ends, and returns its exit status.
+func (r *Running) Wait(ctx context.Context) (int, error) {
+	ctx, stop := context.WithCancel(ctx)
+	served := make(chan error)
+	go func() {
+		n := r.jailed.Network
+		err := r.Service.Serve(ctx, &service.Listeners{Transparent: []net.Listener{n.Transparent}, DNSPackets: n.DNSPackets, DNSStreams: n.DNSStreams}, 0)
+		if err != nil {
+			r.Signal(syscall.SIGKILL)
+		}
+		served <- err
+	}()
+	var err error
+	r.result, err = r.jailed.Wait()
+	stop()
+	return r.result.Status, errors.Join(err, <-served)
+}
+
+// Close ends the proxy and the log, and says what was refused.
+func (r *Running) Close() {
+	_ = os.RemoveAll(r.trustDir)
+	if r.Service != nil {
+		r.Service.Close()
+	}
+	r.Log.Close()
+	fmt.Fprint(os.Stderr, r.refused.text(r.logFile.Name()), filesText(r.result))
+	if r.observed {
+		fmt.Fprintf(os.Stderr, "postern: to turn the observed calls into routes: postern learn %s\n", r.logFile.Name())
+	}
+	r.job.closeLog(r.logFile)
 }
 
 func (j Job) announceKeys() {
@@ -75,43 +152,6 @@ func (j Job) announceKeys() {
 			fmt.Fprintf(os.Stderr, "postern: adding the key in $%s to its preset's calls; the command gets a dummy\n", name)
 		}
 	}
-}
-
-func (j Job) serve(ctx context.Context, spec jail.Spec, log *telemetry.Log) (jail.Result, error) {
-	proxy, err := service.Open(j.Policy, log)
-	if err != nil {
-		return jail.Result{}, err
-	}
-	defer proxy.Close()
-	temp, err := filepath.Abs(os.TempDir())
-	if err != nil || jail.Inside(temp, "/dev") { // the jail has its own /dev/shm
-		temp = "/tmp"
-	}
-	trustDir, err := os.MkdirTemp(temp, "postern-trust-")
-	if err != nil {
-		return jail.Result{}, err
-	}
-	defer os.RemoveAll(trustDir)
-	if err := j.addTrust(&spec, trustDir); err != nil {
-		return jail.Result{}, err
-	}
-	jailed, err := jail.Start(spec)
-	if err != nil {
-		return jail.Result{}, err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	served := make(chan error)
-	go func() {
-		n := jailed.Network
-		err := proxy.Serve(ctx, &service.Listeners{Transparent: []net.Listener{n.Transparent}, DNSPackets: n.DNSPackets, DNSStreams: n.DNSStreams}, 0)
-		if err != nil {
-			_ = jailed.Signal(syscall.SIGKILL)
-		}
-		served <- err
-	}()
-	result, err := jailed.Wait()
-	stop()
-	return result, errors.Join(err, <-served)
 }
 
 func (j Job) addTrust(spec *jail.Spec, dir string) error {
@@ -140,7 +180,7 @@ func (j Job) openLog() (*os.File, error) {
 		return nil, err
 	}
 	// An earlier command could have left a symlink here, to have Postern write to a file that it cannot.
-	if dir, err := os.Getwd(); err == nil && jail.Inside(filepath.Dir(path), dir) {
+	if dir, err := filepath.Abs(j.Dir); err == nil && jail.Inside(filepath.Dir(path), dir) {
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o600)
 	}
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

@@ -31,6 +31,9 @@ func (s *summary) add(r *telemetry.Record) {
 		return
 	}
 	k := kind{host: hostOf(r.Target), code: r.Refusal, remedy: remedy(r)}
+	if r.Target == (rules.Target{}) && r.Route != "" { // a local server
+		k.host = r.Route
+	}
 	for i := range s.kinds {
 		if s.kinds[i] == k {
 			s.counts[i]++

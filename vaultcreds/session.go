@@ -36,6 +36,7 @@ type session struct {
 	ctx     context.Context //nolint:containedctx // the life of background work
 	stop    context.CancelFunc
 	tending sync.WaitGroup
+	closing chan struct{} // ends even tokens that are held: their end revokes the leases that nothing else could
 
 	mu       sync.Mutex
 	current  *token
@@ -47,7 +48,7 @@ type session struct {
 }
 
 func newSession(v *vault, auth rules.VaultAuth) *session {
-	s := &session{vault: v, method: newLoginMethod(auth), given: givenToken(auth)}
+	s := &session{vault: v, method: newLoginMethod(auth), given: givenToken(auth), closing: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.deaths = batch.New(vaultTimeout, s.isDead)
 	return s
@@ -237,6 +238,9 @@ func (s *session) secondsLeft() float64 {
 
 func (s *session) close() {
 	s.mu.Lock()
+	if !s.closed {
+		close(s.closing)
+	}
 	s.current.letGo()
 	s.current, s.closed = nil, true
 	s.mu.Unlock()

@@ -44,7 +44,7 @@ func (t term) due() <-chan time.Time {
 
 func (t *token) usable() bool { return !t.dead && (t.expires.IsZero() || time.Now().Before(t.expires)) }
 
-// tend looks after a token for as long as it has a holder. It revokes only a token that Postern made.
+// tend looks after a token until it has no holder or the session closes. It revokes only a token that Postern made.
 func (s *session) tend(t *token, granted term) {
 	if s.method == nil {
 		granted = s.discover(t)
@@ -52,7 +52,7 @@ func (s *session) tend(t *token, granted term) {
 		_, _ = s.lookUp(s.ctx, t) // lets isDead tell a dead token from one that may not look itself up
 	}
 	s.keepAlive(t, granted)
-	<-t.released
+	s.await(t, nil)
 	if s.method != nil {
 		ctx, cancel := context.WithTimeout(s.ctx, vaultTimeout)
 		defer cancel()
@@ -69,7 +69,7 @@ func (s *session) discover(t *token) term {
 			s.setExpiry(t, found)
 			return found
 		}
-		if _, denied := errors.AsType[*denial](err); denied || !t.await(time.After(backOff(failures))) {
+		if _, denied := errors.AsType[*denial](err); denied || !s.await(t, time.After(backOff(failures))) {
 			return term{}
 		}
 	}
@@ -78,7 +78,7 @@ func (s *session) discover(t *token) term {
 // keepAlive renews the token, and has it replaced as soon as a renewal falls short of a whole term.
 func (s *session) keepAlive(t *token, now term) {
 	whole := now.ttl
-	for next, failures := now.due(), 0; t.await(next); {
+	for next, failures := now.due(), 0; s.await(t, next); {
 		renewed, err := s.renew(t, now)
 		if err == nil {
 			now = renewed
@@ -98,12 +98,14 @@ func (s *session) keepAlive(t *token, now term) {
 	}
 }
 
-// await returns false if the token is released first.
-func (t *token) await(moment <-chan time.Time) bool {
+// await returns false if the token is released or the session closes first.
+func (s *session) await(t *token, moment <-chan time.Time) bool {
 	select {
 	case <-moment:
 		return true
 	case <-t.released:
+		return false
+	case <-s.closing:
 		return false
 	}
 }

@@ -81,3 +81,14 @@ func TestALeaseIsRevokedHoweverItsCallEnds(t *testing.T) {
 	rig.Equal(t, "leases after a stop", s.vault.Leases(), 0)
 	rig.Equal(t, "values issued", s.issued.Load(), 4)
 }
+
+func TestAStopRevokesPosternsTokenAndSoTheLeasesThatItCouldNotRevoke(t *testing.T) {
+	s := newSite(t)
+	s.allow(readOnly)
+	origin := s.Origin("api.example.com", nil)
+	proxy := s.start(s.appRole("1h", "1h"), origin.Route(leased))
+	proxy.Client(rig.HTTP1).Get(origin.URL).Want(200, "ok")
+	rig.Equal(t, "leases before the stop", s.vault.Leases(), 1)
+	proxy.Stop()
+	rig.Eventually(t, "the lease to end with its token", func() bool { return s.vault.Leases() == 0 })
+}

@@ -37,11 +37,21 @@ func (s *signer) permits(host string) bool {
 	})
 }
 
-// confinedTo is whether the chain itself rules out every name beyond domains.
+// confinedTo is whether the chain itself rules out every name beyond domains, and every address.
 func (s *signer) confinedTo(domains []string) bool {
-	return len(domains) == 0 || slices.ContainsFunc(s.chain, func(cert *x509.Certificate) bool {
+	if len(domains) == 0 {
+		return true
+	}
+	return s.excludesAll(net.IPv4len) && s.excludesAll(net.IPv6len) && slices.ContainsFunc(s.chain, func(cert *x509.Certificate) bool {
 		return len(cert.PermittedDNSDomains) > 0 &&
 			!slices.ContainsFunc(cert.PermittedDNSDomains, func(name string) bool { return !under(strings.ToLower(name), domains) })
+	})
+}
+
+// excludesAll is whether the chain rules out every address of this many bytes.
+func (s *signer) excludesAll(size int) bool {
+	return slices.ContainsFunc(s.chain, func(cert *x509.Certificate) bool {
+		return slices.ContainsFunc(cert.ExcludedIPRanges, func(r *net.IPNet) bool { return slices.Equal(r.Mask, make(net.IPMask, size)) })
 	})
 }
 

@@ -27,7 +27,7 @@ func (s *signer) delegate(domains []string) (*signer, error) {
 		return s.newIntermediate(domains)
 	case !s.confinedTo(domains):
 		return nil, errors.New("name_constraints need an intermediate, and the CA's chain has no room for one or stops short of its root; " +
-			"supply a CA that has room, or one that carries the constraints itself")
+			"supply a CA that has room, or one that carries the constraints itself and excludes every IP address")
 	}
 	return s, s.checkExpiry()
 }

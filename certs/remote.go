@@ -79,7 +79,7 @@ func acceptChain(chainPEM []byte, key *ecdsa.PrivateKey, domains []string) (*sig
 		return nil, errors.New("it is for another key")
 	case ca.chain[0].MaxPathLen != 0:
 		return nil, errors.New("its path length is not 0")
-	case !ca.confinedTo(domains), len(domains) > 0 && len(ca.chain[0].ExcludedIPRanges) == 0:
+	case !ca.confinedTo(domains):
 		return nil, errors.New("it lacks name constraints that were asked for")
 	}
 	return ca, checkChain(ca.chain)

@@ -107,3 +107,19 @@ func TestNameConstraintsBindPosternAndOpenSSL(t *testing.T) {
 	noRoom.NameConstraints = domains
 	wantOpenError(t, noRoom, "no room")
 }
+
+func TestACAThatLeavesAnyAddressOpenDoesNotMeetNameConstraints(t *testing.T) {
+	domains := []string{"example.com"}
+	for families := range 2 {
+		loosen := func(c *x509.Certificate) {
+			c.ExcludedIPRanges = nil
+			constrain(c, domains)
+			c.ExcludedIPRanges = c.ExcludedIPRanges[:families]
+		}
+		noRoom := supplied(t)(operatorCA(loosen, -1, 0).pems())
+		open(t, noRoom)
+		noRoom.NameConstraints = domains
+		wantOpenError(t, noRoom, "no room")
+		wantOpenError(t, Options{Dir: t.TempDir(), NameConstraints: domains, Remote: &faultyRemote{root: must(newRoot()), edit: loosen}}, "name constraints")
+	}
+}

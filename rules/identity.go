@@ -56,7 +56,8 @@ func (g *Grant) UserID() (header, subject string) {
 }
 
 // Displaces reports whether a header of the sandbox's gives way to one that Postern adds, or might add to another call.
+// A redirect's target gets no user id, but may trust the header, so the sandbox cannot supply one there either.
 func (g *Grant) Displaces(name string) bool {
 	r := g.route
-	return !g.byPass && (r.credential.displaces(name) || r.writeCredential.displaces(name) || sameHeader(name, r.userIDHeader))
+	return sameHeader(name, r.userIDHeader) || !g.byPass && (r.credential.displaces(name) || r.writeCredential.displaces(name))
 }

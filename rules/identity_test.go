@@ -48,3 +48,24 @@ sandboxes: [{name: a, workspace: acme, from: 10.0.0.1}, {name: b, workspace: bol
 		}
 	}
 }
+
+func TestARedirectPassCarriesNoUserIDNotEvenTheSandboxsOwn(t *testing.T) {
+	policy := parse(t, "routes: [{preset: github, access: write, user_id_header: X-End-User, credential: {file: r}, write_credential: {file: w}}]")
+	b := browser{t, policy, new(rules.Redirects), local}
+	const download = "https://codeload.github.com/a/b/zip"
+	if code := b.redirect("https://api.github.com/repos/a/b/zipball", download); code != "" {
+		t.Fatal(code)
+	}
+	pass, err := b.call("GET", download)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if header, _ := pass.UserID(); header != "" || pass.Credential() != nil {
+		t.Errorf("the pass has the id header %q and the credential %v", header, pass.Credential())
+	}
+	for name, want := range map[string]bool{"X-End-User": true, "X_end_user": true, "Authorization": false} {
+		if pass.Displaces(name) != want {
+			t.Errorf("%s displaced: %t", name, !want)
+		}
+	}
+}

@@ -93,12 +93,21 @@ func (k *kv) locate(ctx context.Context, path string) (location, error) {
 	if mount.Options.Version != "2" {
 		return location{path: path}, nil
 	}
-	// The path may begin with a namespace, which the mount's path leaves out.
-	namespace, name, ok := strings.Cut("/"+path, "/"+mount.Path)
+	data, ok := dataPath(path, mount.Path)
 	if !ok {
 		return location{}, unavailable(keyPath, "the vault path names an engine but no secret")
 	}
-	return location{path: (namespace + "/" + mount.Path + "data/" + name)[1:], versioned: true}, nil
+	return location{path: data, versioned: true}, nil
+}
+
+// dataPath is where KV 2 serves path, which it returns unchanged if that is not below mount.
+func dataPath(path, mount string) (data string, ok bool) {
+	// The path may begin with a namespace, which the mount's path leaves out.
+	namespace, name, ok := strings.Cut("/"+path, "/"+mount)
+	if !ok {
+		return path, false
+	}
+	return (namespace + "/" + mount + "data/" + name)[1:], true
 }
 
 func (k *kv) readAt(ctx context.Context, at location, field string) (*secret, error) {

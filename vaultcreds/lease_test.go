@@ -67,6 +67,17 @@ func TestALeaseFromWhatSeemedKVIsNotShared(t *testing.T) {
 	}
 }
 
+func TestThePolicyFindsAMountWhoseNameEndsItsNamespaces(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"data": {"type": "kv", "path": "kv/", "options": {"version": "2"}}}`)
+	}))
+	defer server.Close()
+	r, acl := vaultReader(t, rules.VaultSettings{Address: server.URL, Auth: rules.VaultAuth{TokenFile: writeFile(t, "token")}}), ACL{}
+	if r.grant(t.Context(), acl, "team-kv/kv/app"); len(acl) != 1 || acl["team-kv/kv/data/app"] != "read" {
+		t.Errorf("got %s", acl)
+	}
+}
+
 func TestALeasedReadIsNotRepeatedWhenItsConnectionBreaks(t *testing.T) {
 	var reads atomic.Int64
 	r, _ := fakeEngine(t, "database", func(http.ResponseWriter, *http.Request) {

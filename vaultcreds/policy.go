@@ -63,7 +63,8 @@ func (r *Reader) grant(ctx context.Context, acl ACL, path string) (known bool) {
 	}
 	versioned := mount.Options.Version == "2"
 	if versioned || !known {
-		acl[strings.Replace(path, mount.Path, mount.Path+"data/", 1)] = "read"
+		data, _ := dataPath(path, mount.Path)
+		acl[data] = "read"
 	}
 	if !versioned {
 		acl[path] = "read"

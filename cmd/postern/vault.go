@@ -45,8 +45,8 @@ Vault what engine each path is in, with your own token (VAULT_TOKEN or
 				return show(acl)
 			}
 		}
-		fmt.Fprintf(os.Stderr, "postern: Vault did not say what engine holds %s, so the policy covers KV 1, KV 2 and leases there; "+
-			"log in to Vault for a narrower one\n", strings.Join(guessed, ", "))
+		fmt.Fprintf(os.Stderr, "postern: Vault did not say what engine holds %s, so the policy covers KV 1, KV 2 and leases there, "+
+			"and takes the first segment for the mount; log in to Vault, and list the workspaces, for an exact one\n", strings.Join(guessed, ", "))
 		return show(acl)
 	}
 	return group(&cobra.Command{Use: "vault", Short: "Set up Vault for Postern"}, cmd)

@@ -33,8 +33,8 @@ type Proxy struct {
 	metrics string
 }
 
-// Start runs the proxy with config, to which it adds the keys listen, state_dir and upstream.
-func (l *Lab) Start(config string) *Proxy {
+// Configure writes postern.yaml: config, and the keys listen, state_dir and upstream.
+func (l *Lab) Configure(config string) {
 	l.t.Helper()
 	transparent := ""
 	if l.Transparent != "" {
@@ -44,6 +44,12 @@ func (l *Lab) Start(config string) *Proxy {
 state_dir: state
 upstream: {ca_file: %q, dns: [%q], %s}
 %s`, transparent, l.CA.File, l.DNS.Address, l.Upstream, config))
+}
+
+// Start runs the proxy with config, as Configure completes it.
+func (l *Lab) Start(config string) *Proxy {
+	l.t.Helper()
+	l.Configure(config)
 	p := &Proxy{t: l.t, lab: l, CAFile: filepath.Join(l.Dir, "state", "ca.pem"), Roots: x509.NewCertPool()}
 	p.start()
 	p.Roots.AppendCertsFromPEM([]byte(p.read("state/ca.pem")))
@@ -124,7 +130,7 @@ func (p *Proxy) Output() string { return p.read("stdout") + p.read("stderr") }
 
 // Line is one line of the log.
 type Line struct {
-	ID, Event, Sandbox, Route, Host, Method, Refusal, Cause, Stage string
+	ID, Event, Sandbox, Route, Host, Method, Refusal, Cause, Stage, Tool, Class string
 
 	Status        int
 	Credential    bool

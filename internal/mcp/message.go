@@ -60,7 +60,7 @@ func ParseClient(data []byte) (*Message, error) {
 }
 
 // ParseServer reads one message from a server. A tool's own data and schemas may hold keys that
-// differ only in case, and numbers of any size.
+// differ only in case, and numbers of any size, and a message may hold a million values.
 func ParseServer(data []byte) (*Message, error) { return parseMessage(data, served) }
 
 // checkSpelling refuses a lone "Arguments", which the gate would not see and a server built on

@@ -105,6 +105,14 @@ func TestCaseTwinsAreFoundAmongVeryManyKeys(t *testing.T) {
 	}
 }
 
+func TestTheNumberOfValuesIsBounded(t *testing.T) {
+	for items, want := range map[int]error{maxValues - 1: nil, maxValues: errValues} {
+		if _, err := ParseValue([]byte("[" + strings.Repeat("0,", items-1) + "0]")); !errors.Is(err, want) {
+			t.Errorf("%d items: got error %v, want %v", items, err, want)
+		}
+	}
+}
+
 // FuzzMessage checks that encoding/json reads what was accepted, and what is then sent, as we do.
 func FuzzMessage(f *testing.F) {
 	for _, pair := range tricks {

@@ -20,6 +20,9 @@ const (
 	// maxDigits bounds a number's length and exponent beyond any float64. Schema validators do exact
 	// arithmetic, where 1e999999 costs far more than its eight bytes.
 	maxDigits = 400
+	// A parsed value can take fifty times the bytes of its text, so a limit on size does not bound memory well.
+	maxValues       = 250_000
+	maxServedValues = 1_000_000
 )
 
 var (
@@ -27,6 +30,7 @@ var (
 	errRepeated = errors.New("an object repeats a key")
 	errFolded   = errors.New("an object has keys that differ only in case")
 	errTrailing = errors.New("something follows the JSON value")
+	errValues   = errors.New("the JSON holds too many values")
 	errNumber   = fmt.Errorf("a number has more than %d digits", maxDigits)
 )
 
@@ -52,13 +56,14 @@ func (s scope) member(key string) scope {
 type parser struct {
 	input  bytes.Buffer
 	tokens jsontext.Decoder
+	room   int // for more values
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
 
 // ParseValue reads one JSON value and keeps the text of its numbers. It refuses repeated keys, keys
-// that differ only in case, trailing values, bad UTF-8, lone surrogates, nesting over 64 deep and
-// numbers of over 400 digits. Its errors never quote the input.
+// that differ only in case, trailing values, bad UTF-8, lone surrogates, nesting over 64 deep,
+// numbers of over 400 digits and more than 250,000 values. Its errors never quote the input.
 func ParseValue(data []byte) (any, error) { return parse(data, checked) }
 
 func parse(data []byte, s scope) (any, error) {
@@ -66,6 +71,9 @@ func parse(data []byte, s scope) (any, error) {
 	defer parsers.Put(p)
 	defer p.reset(nil)
 	p.reset(data)
+	if p.room = maxValues; s == served {
+		p.room = maxServedValues
+	}
 	v, err := p.value(s)
 	if err != nil {
 		return nil, err
@@ -98,6 +106,9 @@ func (p *parser) value(s scope) (any, error) {
 	}
 	if p.tokens.StackDepth() > maxDepth {
 		return nil, errDepth
+	}
+	if p.room--; p.room < 0 {
+		return nil, errValues
 	}
 	switch token.Kind() {
 	case '{':

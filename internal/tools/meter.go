@@ -12,7 +12,7 @@ const (
 
 // A meter bounds validation, which the library cannot interrupt, by walking
 // ahead of it. A few nested anyOf are enough to take exponential time.
-type meter struct{ left int }
+type meter struct{ left, nesting int }
 
 func (m *meter) spend(steps int) bool {
 	m.left -= steps
@@ -29,7 +29,9 @@ func (m *meter) walk(s *jsonschema.Schema, value any, depth int) bool {
 	if depth > maxInPlace {
 		m.left = -1
 	}
-	if !m.spend(keywordCost(s, value)) {
+	m.nesting++
+	defer func() { m.nesting-- }()
+	if !m.spend(keywordCost(s, value) + m.nesting/8) { // each fault keeps a copy of its path
 		return false
 	}
 	for _, sub := range inPlace(s) {

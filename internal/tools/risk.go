@@ -10,9 +10,10 @@ import (
 )
 
 var (
-	readVerbs = wordSet(`get list read search find query describe show view fetch retrieve lookup look count inspect
-		check status info stat stats diff log logs history compare explain preview browse grep tree snapshot screenshot
-		summarize summarise analyze analyse validate schema details metadata help whoami echo ping`)
+	readVerbs = wordSet(`get list read search find query describe show view fetch retrieve lookup inspect`)
+	// These stand for a read at either end of a name, as in git_status, and for nothing in the middle.
+	readWords = wordSet(`count check status info stat stats diff log logs history compare explain preview browse grep tree
+		snapshot screenshot summarize summarise analyze analyse validate schema details metadata help whoami echo ping`)
 
 	destructiveVerbs = wordSet(`delete del remove rm rmdir purge revoke destroy drop erase wipe truncate terminate kill
 		uninstall prune reset clear flush discard overwrite unlink expunge shred evict trash force teardown deprovision nuke`)
@@ -23,7 +24,7 @@ var (
 		move rename copy replace mark unmark toggle enable disable assign unassign lock unlock star unstar pin unpin
 		archive restore close reopen cancel dismiss approve reject accept grant upload import sync apply install start
 		stop restart run rerun exec execute trigger invoke commit checkout fork revert rollback rotate register subscribe
-		unsubscribe follow unfollow schedule manage make generate attach detach link ack acknowledge record store`)
+		unsubscribe follow unfollow schedule manage make generate attach detach link ack acknowledge record store resolve unresolve`)
 
 	// Writing one of these moves money.
 	moneyNouns = wordSet(`payment payments payout charge refund transfer invoice subscription order`)
@@ -98,11 +99,15 @@ func namesRead(name []string) bool {
 			return false
 		}
 	}
-	if readVerbs[name[0]] {
+	first, last := name[0], name[len(name)-1]
+	if readVerbs[first] || readWords[first] {
 		return true
 	}
-	// In tracker_update_status, a server's prefix stands before the leading verb.
-	return readVerbs[name[len(name)-1]] && (len(name) < 3 || !writes(name[1]))
+	// Many servers put their own name before the leading verb, as in tracker_get_user and tracker_update_status.
+	if len(name) > 2 && (readVerbs[name[1]] || writes(name[1])) {
+		return readVerbs[name[1]]
+	}
+	return readVerbs[last] || readWords[last]
 }
 
 func writeClass(name []string) rules.Risk {

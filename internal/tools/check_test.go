@@ -9,15 +9,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
 	"github.com/postern-proxy/postern/internal/mcp"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/tools"
 	"github.com/postern-proxy/postern/rules"
 )
 
+// object parses as leniently as a lock file is parsed.
 func object(t *testing.T, text string) mcp.Object {
 	t.Helper()
-	value, err := mcp.ParseValue([]byte(text))
+	value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	if err != nil {
 		t.Fatalf("%.200s: %v", text, err)
 	}

@@ -18,7 +18,9 @@ type call struct {
 	from   *rules.Arrival
 	record Record
 
+	policy     *rules.Policy
 	grant      *rules.Grant
+	forGate    bool // the tool gate made the request, and reads the answer
 	watch      watch
 	upload     upload
 	conn       *resolver.Conn
@@ -40,6 +42,9 @@ func (c *call) serve() (err error) {
 		return err
 	}
 	defer c.grant.End()
+	if c.grant.Route().MCP() != nil {
+		return c.gate()
+	}
 	return c.forward()
 }
 
@@ -76,8 +81,8 @@ func (c *call) forward() (err error) {
 
 // decide finds who is calling, the one canonical target, and the route.
 func (c *call) decide() (*rules.Grant, error) {
-	policy := c.proxy.policy.Load()
-	caller, err := policy.Identify(c.from.Source)
+	c.policy = c.proxy.policy.Load()
+	caller, err := c.policy.Identify(c.from.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +94,7 @@ func (c *call) decide() (*rules.Grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	grant, err := c.proxy.redirects.Decide(policy, canonical)
+	grant, err := c.proxy.redirects.Decide(c.policy, canonical)
 	if err == nil {
 		c.record.Route = grant.Route().Name()
 	}

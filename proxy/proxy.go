@@ -11,6 +11,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/telemetry"
+	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/resolver"
 	"github.com/postern-proxy/postern/rules"
 	"github.com/postern-proxy/postern/vaultcreds"
@@ -19,11 +20,13 @@ import (
 // Record is what is told of a call once it is over. It holds no path, header, body or secret.
 type Record = telemetry.Record
 
-// Options are a Proxy's parts. All are required.
+// Options are a Proxy's parts. All but Gate are required.
 type Options struct {
 	Policy      *rules.Policy
 	Pool        *resolver.Pool
 	Credentials *vaultcreds.Reader
+	// Gate serves the routes with mcp. Without it they refuse every call.
+	Gate *toolgate.Gate
 	// Observe is given each call's record, and must neither block nor keep it.
 	Observe func(*Record)
 }
@@ -34,12 +37,13 @@ type Proxy struct {
 	redirects   rules.Redirects
 	pool        *resolver.Pool
 	credentials *vaultcreds.Reader
+	gate        *toolgate.Gate
 	observe     func(*Record)
 }
 
 // New returns a Proxy.
 func New(opts Options) *Proxy {
-	p := &Proxy{pool: opts.Pool, credentials: opts.Credentials, observe: opts.Observe}
+	p := &Proxy{pool: opts.Pool, credentials: opts.Credentials, gate: opts.Gate, observe: opts.Observe}
 	p.policy.Store(opts.Policy)
 	return p
 }

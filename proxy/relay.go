@@ -61,7 +61,7 @@ func (c *call) relayBody(response *http.Response) error {
 	switch {
 	case decode == nil:
 		return c.pump(c.sink(&c.answer, framingOf(response.Header)), response.Body, c.answer.expectLast)
-	case c.credential == nil:
+	case c.credential == nil && !c.forGate:
 		return c.relayEncoded(response.Body, decode)
 	}
 	return c.relayDecoded(response, decode)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/postern-proxy/postern/certs"
 	"github.com/postern-proxy/postern/internal/telemetry"
+	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/mitm"
-	"github.com/postern-proxy/postern/proxy"
 	"github.com/postern-proxy/postern/resolver"
 	"github.com/postern-proxy/postern/rules"
 	"github.com/postern-proxy/postern/vaultcreds"
@@ -27,7 +27,11 @@ type Service struct {
 	log         *telemetry.Log
 	metrics     *telemetry.Metrics
 	policy      *rules.Policy
+	gate        *toolgate.Gate
 	ready       atomic.Bool
+
+	mu    sync.Mutex
+	pools []*resolver.Pool // of GateOrigin
 }
 
 // Open prepares everything that needs no port. The CA's certificate is on disk when it returns.
@@ -35,6 +39,10 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 	settings := policy.Settings()
 	if settings.StateDir == "" {
 		_, err := rules.DefaultStateDir()
+		return nil, err
+	}
+	gate, err := openGate(policy)
+	if err != nil {
 		return nil, err
 	}
 	metrics := telemetry.NewMetrics()
@@ -47,7 +55,7 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		credentials.Close()
 		return nil, err
 	}
-	s := &Service{settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics, policy: policy}
+	s := &Service{settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics, policy: policy, gate: gate}
 	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
 		func() float64 { return float64(log.Dropped()) })
 	s.measureCA()
@@ -56,6 +64,9 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 
 // Close releases what Open made.
 func (s *Service) Close() {
+	for _, pool := range s.pools {
+		pool.Close()
+	}
 	s.authority.Close()
 	s.credentials.Close()
 }
@@ -63,16 +74,11 @@ func (s *Service) Close() {
 // Serve runs until ctx is done or a listener fails. It then gives calls in progress the time to drain, and closes the listeners.
 func (s *Service) Serve(ctx context.Context, listeners *Listeners, drain time.Duration) error {
 	defer listeners.Close()
-	reserved := listeners.addresses()
-	if vault := s.credentials.VaultAddress(); vault != "" {
-		reserved = append(reserved, vault)
-	}
-	pool, err := resolver.NewPool(resolver.Options{Upstream: s.settings.Upstream, Reserved: reserved})
+	calls, pool, err := s.newProxy(listeners.addresses())
 	if err != nil {
 		return err
 	}
 	defer pool.Close()
-	calls := proxy.New(proxy.Options{Policy: s.policy, Pool: pool, Credentials: s.credentials, Observe: s.observe})
 	front := mitm.NewServer(calls, s.authority)
 	s.metrics.Gauge("postern_connections", "Open connections from sandboxes.", func() float64 { return float64(front.Open()) })
 

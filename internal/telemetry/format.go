@@ -22,6 +22,8 @@ func JSON(b []byte, r *Record) []byte {
 	b = appendText(b, `,"host":`, r.Target.Host.String())
 	b = appendNonZero(b, `,"port":`, int64(r.Target.Port))
 	b = appendText(b, `,"method":`, loggedMethod(r.Method))
+	b = appendText(b, `,"tool":`, r.Tool)
+	b = appendText(b, `,"class":`, string(r.Class))
 	b = appendNonZero(b, `,"status":`, int64(r.Status))
 	b = appendText(b, `,"refusal":`, string(r.Refusal))
 	b = appendText(b, `,"cause":`, r.Cause)
@@ -99,6 +101,9 @@ func Text(b []byte, r *Record) []byte {
 	b = fmt.Appendf(b, "%s %s %s %s %s", r.Start.Format(time.TimeOnly), r.ID, r.Source, what, where)
 	if r.Event == Call {
 		b = fmt.Appendf(b, " %d %dB %s", r.Status, r.ResponseBytes, r.Duration.Round(100*time.Microsecond))
+	}
+	if r.Tool != "" {
+		b = fmt.Appendf(b, " %+q %s", r.Tool, r.Class)
 	}
 	if r.Keyed {
 		b = append(b, " keyed"...)

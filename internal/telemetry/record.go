@@ -30,6 +30,7 @@ type Stage uint8
 // The stages, in a call's order.
 const (
 	Route      Stage = iota // caller, target and route
+	Gate                    // the tool gate's own work
 	Connect                 // lookup, dial and handshake, or the pool
 	Credential              // the file or Vault read
 	Origin                  // from sending the request to the answer's head
@@ -37,7 +38,7 @@ const (
 	stageCount
 )
 
-var stageNames = [stageCount]string{"route", "connect", "credential", "origin", "body"}
+var stageNames = [stageCount]string{"route", "gate", "connect", "credential", "origin", "body"}
 
 func (s Stage) String() string { return stageNames[s] }
 
@@ -68,6 +69,9 @@ type Record struct {
 	Cause string
 	// Key is the config key that would change a refusal, and RedirectTo the host of a refused redirect.
 	Key, RedirectTo string
+	// Tool is a pinned tool's name, from the lock file and never from a sandbox.
+	Tool  string
+	Class rules.Risk
 
 	RequestBytes, ResponseBytes int64
 	Keyed                       bool

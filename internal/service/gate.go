@@ -1,0 +1,55 @@
+package service
+
+import (
+	"github.com/postern-proxy/postern/internal/store"
+	"github.com/postern-proxy/postern/internal/toolgate"
+	"github.com/postern-proxy/postern/internal/tools"
+	"github.com/postern-proxy/postern/proxy"
+	"github.com/postern-proxy/postern/resolver"
+	"github.com/postern-proxy/postern/rules"
+)
+
+// openGate reads the lock file, if any route needs it, and finds now what would refuse every call later.
+func openGate(policy *rules.Policy) (*toolgate.Gate, error) {
+	gated, path := policy.Gated(), ""
+	if len(gated) > 0 {
+		path = policy.LockFile()
+	}
+	lock, err := tools.ReadLock(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, route := range gated {
+		if _, err := lock.Catalogue(route); err != nil {
+			return nil, err
+		}
+	}
+	return toolgate.New(&store.Memory{}, lock), nil
+}
+
+// Gate is the tool gate, with the pins that were in the lock file when the Service opened.
+func (s *Service) Gate() *toolgate.Gate { return s.gate }
+
+// GateOrigin reaches the MCP endpoint of a Grant's route, for a command that has no listener. It lasts until Close.
+func (s *Service) GateOrigin(g *rules.Grant) (toolgate.Origin, error) {
+	calls, pool, err := s.newProxy(nil)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pools = append(s.pools, pool)
+	return calls.GateOrigin(g), nil
+}
+
+// newProxy returns a proxy that can reach neither the reserved addresses nor Vault. The caller closes its pool.
+func (s *Service) newProxy(reserved []string) (*proxy.Proxy, *resolver.Pool, error) {
+	if vault := s.credentials.VaultAddress(); vault != "" {
+		reserved = append(reserved, vault)
+	}
+	pool, err := resolver.NewPool(resolver.Options{Upstream: s.settings.Upstream, Reserved: reserved})
+	if err != nil {
+		return nil, nil, err
+	}
+	return proxy.New(proxy.Options{Policy: s.policy, Pool: pool, Credentials: s.credentials, Gate: s.gate, Observe: s.observe}), pool, nil
+}

@@ -1,0 +1,108 @@
+package toolgate
+
+import (
+	"context"
+	"net/http"
+	"sync"
+
+	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/store"
+	"github.com/postern-proxy/postern/internal/telemetry"
+	"github.com/postern-proxy/postern/internal/tools"
+	"github.com/postern-proxy/postern/rules"
+)
+
+// Request is one streamable HTTP request to a server.
+type Request struct {
+	Method string
+	Header http.Header
+	Body   []byte
+	// Read says that the request changes nothing, which picks its credential.
+	Read   bool
+	Limits rules.Limits
+}
+
+// Origin reaches one server as one caller. It is safe for concurrent use.
+type Origin interface {
+	// Send sends r once. The answer's body is capped, decoded and scrubbed, and a cut is a read error.
+	Send(ctx context.Context, r Request) (*http.Response, error)
+}
+
+// SendError is a refusal from an Origin that knows whether the server received the request.
+type SendError struct {
+	Refusal *refusal.Error
+	Receipt refusal.Receipt
+}
+
+func (e *SendError) Error() string { return e.Refusal.Error() }
+
+func (e *SendError) Unwrap() error { return e.Refusal }
+
+// Call is what the gate needs to serve one request. All of it is required.
+type Call struct {
+	Policy *rules.Policy
+	Grant  *rules.Grant
+	Origin Origin
+	// Record gets the status, the sizes, the tool and any refusal that the gate delivers itself.
+	Record *telemetry.Record
+}
+
+// Gate serves every gated route.
+type Gate struct {
+	store   store.Store
+	lock    *tools.Lock
+	servers sync.Map // a route's name to its *server
+}
+
+// New returns a Gate that admits the tools pinned in lock.
+func New(store store.Store, lock *tools.Lock) *Gate { return &Gate{store: store, lock: lock} }
+
+// Serve answers one request to an MCP endpoint. An error is for the caller to
+// deliver: as an HTTP refusal if nothing was written, and otherwise as a cut.
+func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, c Call) error {
+	if err := c.Grant.Check(); err != nil {
+		return err
+	}
+	c.Record.Enter(telemetry.Gate)
+	server, err := g.serverFor(c.Grant.Route())
+	if err != nil {
+		return err
+	}
+	x := newExchange(g.store, server, w, r, c)
+	defer x.lent.Wait()
+	return x.conclude(x.serve())
+}
+
+// server is what the gate keeps for one route.
+type server struct {
+	route     *rules.Route
+	catalogue *tools.Catalogue
+	listings  *listings
+	// maxRequest is the largest of the route's and its tools' limits: the tool is unknown until the body is read.
+	maxRequest int64
+}
+
+func (g *Gate) serverFor(route *rules.Route) (*server, error) {
+	known, _ := g.servers.Load(route.Name())
+	if s, ok := known.(*server); ok && s.route == route {
+		return s, nil
+	}
+	if route.MCP() == nil {
+		return nil, errNotAllowed("the route has no MCP endpoint", "routes[].mcp")
+	}
+	catalogue, err := g.lock.Catalogue(route)
+	if err != nil {
+		return nil, &refusal.Error{Code: refusal.ToolNotAllowed, What: "the route's overrides do not fit its pinned tools", Key: "routes[].mcp.overrides"}
+	}
+	s := &server{route: route, catalogue: catalogue, listings: newListings(route, catalogue), maxRequest: route.Limits().Request}
+	for _, rule := range route.MCP().Overrides {
+		s.maxRequest = max(s.maxRequest, rule.Limits.Request)
+	}
+	// Of two first calls, both must end up with the same listings.
+	if known == nil {
+		g.servers.LoadOrStore(route.Name(), s)
+	} else {
+		g.servers.CompareAndSwap(route.Name(), known, s)
+	}
+	return g.serverFor(route)
+}

@@ -1,0 +1,113 @@
+package toolgate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/mcp"
+	"github.com/postern-proxy/postern/rules"
+)
+
+const (
+	// linger is how long a server gets to end a stream after its answer, which saves the connection.
+	linger = 20 * time.Millisecond
+	// maxDeclined bounds the requests on one stream that the gate answers itself. Each costs a credential.
+	maxDeclined = 16
+)
+
+// incoming reads a server's answer, JSON or an event stream, a message at a time.
+type incoming struct {
+	ctx        context.Context
+	cancel     context.CancelFunc
+	link       *link
+	response   *http.Response
+	events     *mcp.EventReader // nil for JSON
+	maxMessage int64
+	size       int64  // of the messages so far
+	lastEvent  string // where the stream could be resumed
+	declined   int
+}
+
+func newIncoming(ctx context.Context, cancel context.CancelFunc, l *link, response *http.Response, maxMessage int64) *incoming {
+	in := &incoming{ctx: ctx, cancel: cancel, link: l, response: response, maxMessage: maxMessage}
+	if kind, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";"); strings.EqualFold(strings.TrimSpace(kind), typeEvents) {
+		in.events = mcp.NewEventReader(response.Body, maxMessage)
+	}
+	return in
+}
+
+// next returns an event, with no message if it only marks a place in the stream. A clean end is io.EOF.
+func (in *incoming) next() (mcp.Event, *mcp.Message, error) {
+	event, err := in.read()
+	if err != nil {
+		return event, nil, err
+	}
+	in.size += int64(len(event.Data))
+	in.lastEvent = cmp.Or(event.ID, in.lastEvent)
+	place := mcp.Event{ID: event.ID, Retry: event.Retry}
+	if len(bytes.TrimSpace(event.Data)) == 0 || event.Name != "" && event.Name != "message" {
+		return place, nil, nil
+	}
+	m, err := mcp.ParseServer(event.Data)
+	if err != nil {
+		return place, nil, errBrokeOff("the server's message is not strict JSON-RPC")
+	}
+	if m.Method == toolsChanged && in.link.changed != nil {
+		in.link.changed()
+	}
+	return place, m, nil
+}
+
+func (in *incoming) read() (event mcp.Event, err error) {
+	if in.events != nil {
+		event, err = in.events.Next()
+		if errors.Is(err, mcp.ErrEventTooLarge) {
+			err = errResponseTooLarge(in.maxMessage)
+		}
+		return event, err
+	}
+	event.Data, err = io.ReadAll(io.LimitReader(in.response.Body, in.maxMessage+1))
+	switch {
+	case int64(len(event.Data)) > in.maxMessage:
+		return event, errResponseTooLarge(in.maxMessage)
+	case err == nil && len(event.Data) == 0:
+		return event, io.EOF
+	}
+	return event, err
+}
+
+// decline answers a server's request that no client will see, so that the server does not wait for it.
+func (in *incoming) decline(request *mcp.Message, limits rules.Limits) {
+	if in.declined++; in.declined > maxDeclined {
+		return
+	}
+	answer := &mcp.Message{ID: request.ID, Error: rpcError(codeMethodNotFound, "the client does not take this request")}
+	if request.Method == "ping" {
+		answer.Result, answer.Error = mcp.Object{}, nil
+	}
+	_, _ = in.link.tell(in.ctx, in.link.post(answer, nil, limits)) // the stream shows whether the server goes on
+}
+
+// finish closes an answer that has given all that was wanted of it.
+func (in *incoming) finish() {
+	timer := time.AfterFunc(linger, in.close)
+	_, _ = io.Copy(io.Discard, in.response.Body)
+	timer.Stop()
+	in.close()
+}
+
+func (in *incoming) close() {
+	in.cancel()
+	_ = in.response.Body.Close()
+}
+
+// answers reports whether m is the response to the request with an id. An error may name no request.
+func answers(m *mcp.Message, id any) bool {
+	return m != nil && m.IsResponse() && (m.ID == id || m.ID == nil && m.Error != nil)
+}

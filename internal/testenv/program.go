@@ -48,6 +48,16 @@ func Program(t T, name string) string {
 	return ""
 }
 
+// ProgramApart returns the path of a program that has a folder of its own in .tools/, or skips the test.
+func ProgramApart(t T, folder, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(filepath.Join(moduleRoot, ".tools", folder, "bin", name))
+	if err != nil {
+		t.Skipf("%s is not installed: run scripts/install-tools test", folder)
+	}
+	return path
+}
+
 // Postern returns the path of the postern binary, built from this tree. It has
 // the race detector if the tests do.
 func Postern(t testing.TB) string {

@@ -27,6 +27,7 @@ const (
 	originAuthority = originHost + ":8443"
 	originAddress   = "127.0.0.1:8443"
 	proxyAddress    = "127.0.0.1:3128"
+	toolsAddress    = "127.0.0.1:8444"
 )
 
 // trialSlack is what a trial may take beyond its measured time, to connect and warm up.
@@ -45,6 +46,7 @@ type lab struct {
 	dir       string
 	secret    string
 	vault     string // its address, once a proxy has needed it
+	pinned    bool   // whether the MCP server runs, with its tools pinned
 }
 
 func openLab(t testenv.T, opts options, proxyCore string) *lab {
@@ -145,6 +147,7 @@ func (l *lab) render(name string) string {
 		"OriginHost":      originHost,
 		"OriginAuthority": originAuthority,
 		"OriginAddress":   originAddress,
+		"ToolsAddress":    toolsAddress,
 		"ProxyAddress":    proxyAddress,
 	}))
 	l.write(name, []byte(text.String()))

@@ -16,6 +16,10 @@ type workload func(ctx context.Context, c client) ([]caller, error)
 
 // keptAlive is HTTP/1.1 clients that each keep one connection.
 func keptAlive(clients int, p page) workload {
+	return eachKeepingAlive(clients, func(conn *connection) error { return conn.get(p) })
+}
+
+func eachKeepingAlive(clients int, call func(*connection) error) workload {
 	return func(ctx context.Context, c client) ([]caller, error) {
 		callers := make([]caller, clients)
 		for i := range callers {
@@ -23,7 +27,7 @@ func keptAlive(clients int, p page) workload {
 			if err != nil {
 				return nil, err
 			}
-			callers[i] = func() error { return conn.get(p) }
+			callers[i] = func() error { return call(conn) }
 		}
 		return callers, nil
 	}

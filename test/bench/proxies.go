@@ -22,6 +22,7 @@ var (
 	posternBaseline   = posternVariant("Postern with a file", "postern.yaml", nil)
 	posternWithVault  = posternVariant("Postern with Vault", "postern-vault.yaml", (*lab).needVault)
 	posternWithLeases = posternVariant("Postern with leases", "postern-lease.yaml", (*lab).needVault)
+	posternWithGate   = posternVariant("Postern with the gate", gateConfig, (*lab).needTools)
 
 	squid = proxy{name: "Squid", program: "squid", roots: "ca.pem", command: func(l *lab) []string {
 		l.render("hosts")

@@ -68,6 +68,17 @@ var rows = []row{
 		postern: posternWithLeases,
 	},
 	{
+		name: "gate", title: "Added by the tool gate to a read, 100 tools pinned, with `recheck`, µs",
+		measure: addedBy(toolReads(16, recheckedEndpoint), ungatedReads(16)),
+		postern: posternWithGate,
+		target:  target{under: 200},
+	},
+	{
+		name: "relist", title: "Added to that by listing the 100 tools before each read, one client, µs",
+		measure: addedBy(toolReads(1, relistedEndpoint), toolReads(1, recheckedEndpoint)),
+		postern: posternWithGate,
+	},
+	{
 		name: "run", title: "Time that `postern run` adds to a command, ms",
 		measure: addedByRun,
 		postern: postern,

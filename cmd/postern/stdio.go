@@ -51,6 +51,7 @@ and 1 if the server is refused or ends by itself.`,
 			return err
 		}
 		defer server.Close()
+		defer stop() // another signal cuts the tidying short
 		return server.Serve(ctx, os.Stdin, os.Stdout)
 	}
 	return cmd

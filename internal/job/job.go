@@ -26,7 +26,7 @@ type Job struct {
 	Env    []string // from Environment or ServerEnvironment
 	Dir    string   // "" for this process's working folder
 	Log    string   // "" for a new file in the state folder
-	// Stdio, if set, replaces this process's standard streams. The command then gets neither its terminal nor its signals.
+	// Stdio is set for a local server, which gets none of this process's streams, terminal or signals.
 	Stdio *[3]*os.File
 	// ReadOnly names further files that the command must not change.
 	ReadOnly []string
@@ -68,7 +68,7 @@ func (j Job) Start() (*Running, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Running{job: j}
+	r := &Running{job: j, refused: summary{server: j.Stdio != nil}}
 	if r.logFile, err = j.openLog(); err != nil {
 		return nil, fmt.Errorf("opening the log: %w", err)
 	}

@@ -18,6 +18,7 @@ type summary struct {
 	kinds    []kind
 	counts   [maxListed]int
 	unlisted int
+	server   bool // of a local server, which has no flags to allow a host
 }
 
 type kind struct {
@@ -31,8 +32,13 @@ func (s *summary) add(r *telemetry.Record) {
 		return
 	}
 	k := kind{host: hostOf(r.Target), code: r.Refusal, remedy: remedy(r)}
-	if r.Target == (rules.Target{}) && r.Route != "" { // a local server
-		k.host = r.Route
+	switch {
+	case s.server && r.Target == (rules.Target{}) && r.Route != "": // a call to the server itself
+		k.host, k.remedy = r.Route, strings.NewReplacer("routes[]", "servers[]", "of the route", "of the server").Replace(k.remedy)
+	case s.server && r.Refusal == refusal.HostNotAllowed:
+		k.remedy = "list a route for it in servers[].routes"
+	case s.server && r.Refusal == refusal.PlainHTTPNotAllowed:
+		k.remedy = "see the config key plain_http"
 	}
 	for i := range s.kinds {
 		if s.kinds[i] == k {

@@ -18,7 +18,7 @@ import (
 const (
 	initialize   = "initialize"
 	subscribe    = "subscriptions/listen"
-	cancellation = "notifications/cancelled" //nolint:misspell // the protocol's spelling
+	cancellation = "notifications/cancelled"
 
 	versionKey      = "io.modelcontextprotocol/protocolVersion"
 	subscriptionKey = "io.modelcontextprotocol/subscriptionId"

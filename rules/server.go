@@ -92,6 +92,6 @@ func (c serverConfig) check() error {
 // Job, but with just the routes that the server lists.
 func (p *Policy) ForServer(s *Server) *Policy {
 	own := *p
-	own.job, own.observed = s.sandbox, nil
+	own.job, own.observed, own.settings.Listen = s.sandbox, nil, Listen{}
 	return &own
 }

@@ -10,10 +10,10 @@ import (
 )
 
 var (
-	readVerbs = wordSet(`get list read search find query describe show view fetch retrieve lookup inspect`)
+	readVerbs = wordSet(`get list read search find query describe show view fetch retrieve lookup inspect analyze analyse wait`)
 	// These stand for a read at either end of a name, as in git_status, and for nothing in the middle.
 	readWords = wordSet(`count check status info stat stats diff log logs history compare explain preview browse grep tree
-		snapshot screenshot summarize summarise analyze analyse validate schema details metadata help whoami echo ping`)
+		snapshot screenshot summarize summarise extract parse map checks validate schema details metadata help whoami echo ping`)
 
 	destructiveVerbs = wordSet(`delete del remove rm rmdir purge revoke destroy drop erase wipe truncate terminate kill
 		uninstall prune reset clear flush discard overwrite unlink expunge shred evict trash force teardown deprovision nuke`)
@@ -24,7 +24,8 @@ var (
 		move rename copy replace mark unmark toggle enable disable assign unassign lock unlock star unstar pin unpin
 		archive restore close reopen cancel dismiss approve reject accept grant upload import sync apply install start
 		stop restart run rerun exec execute trigger invoke commit checkout fork revert rollback rotate register subscribe
-		unsubscribe follow unfollow schedule manage make generate attach detach link ack acknowledge record store resolve unresolve`)
+		unsubscribe follow unfollow schedule manage make generate attach detach link ack acknowledge record store resolve unresolve
+		build rebuild refresh reindex regenerate recreate migrate convert increment decrement activate deactivate suspend pause resume`)
 
 	// Writing one of these moves money.
 	moneyNouns = wordSet(`payment payments payout charge refund transfer invoice subscription order`)
@@ -103,9 +104,11 @@ func namesRead(name []string) bool {
 	if readVerbs[first] || readWords[first] {
 		return true
 	}
-	// Many servers put their own name before the leading verb, as in tracker_get_user and tracker_update_status.
-	if len(name) > 2 && (readVerbs[name[1]] || writes(name[1])) {
-		return readVerbs[name[1]]
+	// Many servers put their own name or a group's before the leading verb, as in tracker_get_user and tracker_update_status.
+	if i := slices.IndexFunc(name, func(word string) bool { return readVerbs[word] || writes(word) }); i == 1 || i == 2 {
+		if readVerbs[name[i]] || i == 1 && len(name) > 2 {
+			return readVerbs[name[i]]
+		}
 	}
 	return readVerbs[last] || readWords[last]
 }

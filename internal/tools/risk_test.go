@@ -22,9 +22,9 @@ func TestNamesDecideAndAnnotationsOnlyRaise(t *testing.T) {
 		class rules.Risk
 		names string
 	}{
-		{readOnly, rules.Read, "get_commit issue_read listDeletedItems API-get-user git_status pull_request_read get_release_by_tag"},
+		{readOnly, rules.Read, "get_commit issue_read listDeletedItems API-get-user git_status pull_request_read get_release_by_tag crm-batch-read-objects"},
 		{readOnly, rules.Destructive, "delete_note getAndPurge APIDelete list.revoke DROP_TABLE get2delete"},
-		{readOnly, rules.ReversibleWrite, "mark_notes_read notes_mark_read get_or_create_user find_and_replace set_status ci_update_status get_and_run"},
+		{readOnly, rules.ReversibleWrite, "mark_notes_read notes_mark_read get_or_create_user find_and_replace set_status ci_update_status get_and_run rebuild_search_index crm_batch_mark_read"},
 		{readOnly, rules.Unknown, "frobnicate target _ get_d\u0435lete get\u200b_note"},
 		{gentle, rules.Unknown, "get_note"},
 		{`{}`, rules.Unknown, "get_note frobnicate"},

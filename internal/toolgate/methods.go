@@ -68,7 +68,7 @@ func clientMayAsk(policy *rules.MCP, m *mcp.Message) bool {
 
 func clientMayNotify(policy *rules.MCP, method string) bool {
 	switch method {
-	case "notifications/initialized", "notifications/cancelled", "notifications/progress": //nolint:misspell // the protocol's spelling
+	case "notifications/initialized", "notifications/cancelled", "notifications/progress":
 		return true
 	case "notifications/roots/list_changed":
 		return policy.Roots

@@ -58,11 +58,12 @@ func (r *reply) beginEvents() {
 
 // event sends m at once. With no message, it sends just the place in the stream, if there is one.
 func (r *reply) event(place mcp.Event, m *mcp.Message) error {
-	if m != nil {
+	switch {
+	case m != nil:
 		place.Name, place.Data = "message", m.Append(nil)
-	} else if place.ID == "" && place.Retry == "" {
+	case place.ID == "" && place.Retry == "":
 		return nil
-	} else {
+	default:
 		place.Data = []byte{} // some clients take no id from an event that has no data field
 	}
 	r.beginEvents()

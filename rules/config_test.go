@@ -77,6 +77,9 @@ func TestASlipInTheConfigIsRefusedWithItsLineAndCause(t *testing.T) {
 		{route + "    paths: /mcp\n    mcp: {overrides: {x: {class: safe}}}\n", "expected one of: read, reversible_write"},
 		{"servers: [{name: s, dir: ., command: node x.js}]", "absolute path"},
 		{"servers: [{name: s, dir: ., command: /bin/x}]", "sha256 needs an entry"},
+		{route + "listen: {admin: '0.0.0.0:9465'}", "needs a url and TLS"},
+		{route + "approvals: {webhook: {url: 'https://h.test'}}", "both url and key"},
+		{route + "    confirm: websocket\n", "cannot be confirmed"},
 		{"routes: &r [{<<: &m {<<: *m}}]", "expands to more"},
 	} {
 		if _, err := rules.Parse([]byte(tc.config), "/etc"); err == nil || !strings.Contains(err.Error(), tc.want) {
@@ -120,6 +123,7 @@ func TestDefaults(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", "/state")
 	policy := parse(t, "routes: [{host: a.test, credential: {file: k}}]")
 	want := rules.Settings{Listen: rules.Listen{Proxy: netip.MustParseAddrPort("127.0.0.1:3128")}, StateDir: "/state/postern"}
+	want.Approvals.Hold = 20 * time.Second
 	if !reflect.DeepEqual(policy.Settings(), want) {
 		t.Errorf("settings = %+v", policy.Settings())
 	}

@@ -14,8 +14,8 @@ func (c routeConfig) checkGated() error {
 	if len(c.Paths) != 1 || strings.Contains(c.Paths[0].text, "*") || c.Host.wildcard {
 		return c.Errorf("an mcp route is one endpoint: give it an exact host and one path with no *, such as paths: [/mcp]")
 	}
-	if c.Preset != "" || c.Tunnel || c.Methods != nil || c.RedirectTo != nil {
-		return c.Errorf("an mcp route takes no preset, tunnel, methods or redirect_to")
+	if c.Preset != "" || c.Tunnel || c.Methods != nil || c.Confirm != nil || c.RedirectTo != nil {
+		return c.Errorf("an mcp route takes no preset, tunnel, methods, confirm or redirect_to")
 	}
 	return nil
 }

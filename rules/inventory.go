@@ -27,7 +27,7 @@ func (p *Policy) Credentials() []*Credential {
 
 // Secrets returns every place that the config reads a secret from, once each.
 func (p *Policy) Secrets() []Secret {
-	all := []Secret{p.settings.UserIDKey}
+	all := p.settings.OwnSecrets()
 	for _, c := range p.Credentials() {
 		all = append(all, c.Secret)
 	}
@@ -36,6 +36,15 @@ func (p *Policy) Secrets() []Secret {
 		defer func() { seen[s] = true }()
 		return seen[s]
 	})
+}
+
+// OwnSecrets lists the secrets that Postern uses itself and sends to no origin.
+func (s Settings) OwnSecrets() []Secret {
+	all := []Secret{s.UserIDKey, s.Approvals.WebhookKey}
+	if s.Admin.OIDC != nil {
+		all = append(all, s.Admin.OIDC.ClientSecret)
+	}
+	return slices.DeleteFunc(all, func(s Secret) bool { return s == Secret{} })
 }
 
 // UsesVault reports whether the CA or any secret comes from Vault.
@@ -69,7 +78,7 @@ func (p *Policy) SandboxEnv() []string {
 // SecretFiles lists every secret, key and login file that the config names.
 func (p *Policy) SecretFiles() []string {
 	s := p.settings
-	files := append(s.Vault.Auth.files(), s.CA.KeyFile, s.Vault.KeyFile, s.Upstream.ProxyAuthFile)
+	files := append(s.Vault.Auth.files(), s.CA.KeyFile, s.Vault.KeyFile, s.Admin.KeyFile, s.Upstream.ProxyAuthFile)
 	for _, secret := range p.Secrets() {
 		files = append(files, secret.File)
 	}

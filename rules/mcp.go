@@ -66,6 +66,8 @@ type ToolRule struct {
 	Schema json.RawMessage
 	// Limits are the route's, but for what the rule replaces.
 	Limits Limits
+	// StateFrom, if its Tool is set, gives an approval its preview and its precondition.
+	StateFrom StateSource
 }
 
 // Allows reports whether the route's tools list a name.
@@ -92,6 +94,7 @@ type toolRuleConfig struct {
 	Parameters map[string]string `yaml:"parameters"`
 	Schema     strictyaml.JSON   `yaml:"schema,filled"`
 	Limits     limitsConfig      `yaml:"limits"`
+	StateFrom  StateSource       `yaml:"state_from,filled"`
 }
 
 func (c *mcpConfig) compile(limits limitsConfig) (*MCP, error) {
@@ -112,6 +115,7 @@ func (c *mcpConfig) compile(limits limitsConfig) (*MCP, error) {
 		}
 		m.Overrides[name] = ToolRule{
 			Class: rule.Class, Parameters: rule.Parameters, Schema: json.RawMessage(rule.Schema), Limits: rule.Limits.over(limits).compile(),
+			StateFrom: rule.StateFrom,
 		}
 	}
 	return m, nil

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ const Observed = "(observed)"
 // Policy is a checked config. It never changes, and the zero Policy refuses everything.
 type Policy struct {
 	file      string
+	version   string
 	settings  Settings
 	routes    []*Route
 	servers   []*Route
@@ -39,6 +41,7 @@ type config struct {
 	Servers   []serverConfig  `yaml:"servers"`
 	Sandboxes []sandboxConfig `yaml:"sandboxes"`
 
+	version        string
 	path, absolute string // of the file, if there is one
 }
 
@@ -89,9 +92,11 @@ func (c *config) decode(data []byte, dir string) error {
 	if len(data) > maxConfigSize {
 		return errors.New("the config is larger than 16 MiB")
 	}
-	if err := strictyaml.Decode(data, dir, c); err != nil {
+	document, err := strictyaml.Decode(data, dir, c)
+	if err != nil {
 		return err
 	}
+	c.version = hex.EncodeToString(document.DigestWithout("listen", "state_dir", "admin", "approvals", "store"))
 	if c.Routes == nil && c.Servers == nil && !c.Observe {
 		return errors.New("the config has no routes; write routes: [] to refuse every call")
 	}
@@ -99,7 +104,7 @@ func (c *config) decode(data []byte, dir string) error {
 }
 
 func (c *config) compile() (*Policy, error) {
-	p := &Policy{file: c.absolute, byHost: map[hostPattern][]*Route{}, byName: map[hostPattern][]*Route{}, plainHTTP: map[Target]bool{}}
+	p := &Policy{file: c.absolute, version: c.version, byHost: map[hostPattern][]*Route{}, byName: map[hostPattern][]*Route{}, plainHTTP: map[Target]bool{}}
 	if err := p.fill(c); err != nil {
 		return nil, c.located(err)
 	}

@@ -35,7 +35,7 @@ var presets = sync.OnceValue(func() map[string]*preset {
 	for _, entry := range entries {
 		data, _ := presetFiles.ReadFile("presets/" + entry.Name())
 		p := new(preset)
-		if err := strictyaml.Decode(data, "", p); err != nil {
+		if _, err := strictyaml.Decode(data, "", p); err != nil {
 			panic(entry.Name() + ": " + err.Error())
 		}
 		all[strings.TrimSuffix(entry.Name(), ".yaml")] = p

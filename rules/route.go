@@ -23,8 +23,9 @@ type Route struct {
 	tunnel          bool
 	mcp             *MCP
 	server          *Server // set if the gate stands before a local server, not a host
-	postsRead       bool    // its preset declares that a POST here is a read
-	readOnly        bool    // its preset would allow more with access: write
+	confirm         []method
+	postsRead       bool // its preset declares that a POST here is a read
+	readOnly        bool // its preset would allow more with access: write
 }
 
 // filter narrows a route. A nil list allows any.
@@ -49,6 +50,7 @@ type routeConfig struct {
 	RedirectTo      []hostPattern     `yaml:"redirect_to"`
 	Addresses       []network         `yaml:"addresses"`
 	Tunnel          bool              `yaml:"tunnel"`
+	Confirm         []method          `yaml:"confirm,filled"`
 	MCP             *mcpConfig        `yaml:"mcp,switch"`
 }
 
@@ -61,8 +63,10 @@ func (c routeConfig) expand() ([]*Route, error) {
 	}
 	switch {
 	case c.Tunnel && (c.Preset != "" || c.Methods != nil || c.Paths != nil || c.Credential != nil ||
-		c.WriteCredential != nil || c.UserIDHeader != "" || c.RedirectTo != nil):
+		c.WriteCredential != nil || c.UserIDHeader != "" || c.Confirm != nil || c.RedirectTo != nil):
 		return nil, c.Errorf("a tunnel is not read, so it takes host, name, limits and addresses and nothing else")
+	case slices.Contains(c.Confirm, webSocket):
+		return nil, c.Errorf("a WebSocket is not one exact call, so it cannot be confirmed: leave it out of methods")
 	case c.Preset != "":
 		return c.expandPreset()
 	case c.Access != "" || c.Repos != nil:
@@ -83,6 +87,7 @@ func (c routeConfig) compile() (*Route, error) {
 		redirectTo:   c.RedirectTo,
 		limits:       c.Limits.compile(),
 		tunnel:       c.Tunnel,
+		confirm:      c.Confirm,
 		userIDHeader: http.CanonicalHeaderKey(string(c.UserIDHeader)),
 	}
 	if c.Methods != nil || c.Paths != nil {
@@ -133,9 +138,15 @@ func (r *Route) Server() *Server { return r.server }
 // IsTunnel reports whether the route's bytes are relayed unread.
 func (r *Route) IsTunnel() bool { return r.tunnel }
 
-func (r *Route) restricts() bool { return r.filters != nil || r.writeCredential != nil }
+func (r *Route) restricts() bool {
+	return r.filters != nil || r.writeCredential != nil || r.confirm != nil
+}
 
 func (r *Route) allowsMethod(m method) bool {
+	// Where writes wait for a person, a WebSocket would carry them unseen unless the route names it.
+	if m == webSocket && r.confirm != nil && !slices.ContainsFunc(r.filters, func(f filter) bool { return slices.Contains(f.methods, m) }) {
+		return false
+	}
 	return !slices.ContainsFunc(r.filters, func(f filter) bool { return f.methods != nil && !slices.Contains(f.methods, m) })
 }
 

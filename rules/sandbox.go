@@ -16,12 +16,14 @@ type sandboxConfig struct {
 	Workspace Workspace `yaml:"workspace"`
 	From      []network `yaml:"from"`
 	Routes    []label   `yaml:"routes,filled"`
+	Approvers []label   `yaml:"approvers,filled"`
 }
 
 // sandbox is the policy that one entry of sandboxes gives its callers.
 type sandbox struct {
 	name      label
 	workspace Workspace
+	approvers []string
 	routes    map[label]bool // nil is every route
 }
 
@@ -97,7 +99,7 @@ func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
 	if err != nil {
 		return nil, c.Errorf("sandbox %q: %w", c.Name, err)
 	}
-	return &sandbox{name: c.Name, workspace: c.Workspace, routes: routes}, nil
+	return &sandbox{name: c.Name, workspace: c.Workspace, approvers: texts(c.Approvers), routes: routes}, nil
 }
 
 // chooseRoutes returns nil, which is every route, for a nil list.

@@ -17,6 +17,8 @@ type Settings struct {
 	Vault    VaultSettings
 	// UserIDKey is where the key of user ids is kept. If it is zero, Postern keeps one in StateDir.
 	UserIDKey Secret
+	Approvals Approvals
+	Admin     Admin
 }
 
 // Listen holds the listeners' addresses. A zero address is off.
@@ -26,6 +28,7 @@ type Listen struct {
 	DNS         netip.AddrPort
 	DNSAnswer   []netip.Addr
 	Metrics     netip.AddrPort
+	Admin       netip.AddrPort
 }
 
 // Upstream says how origins are found and trusted.
@@ -50,8 +53,10 @@ type settingsConfig struct {
 		Proxy         serverURL             `yaml:"proxy,filled"`
 		ProxyAuthFile string                `yaml:"proxy_auth_file,path"`
 	} `yaml:"upstream"`
-	Vault     vaultConfig   `yaml:"vault"`
-	UserIDKey *secretConfig `yaml:"user_id_key,filled"`
+	Vault     vaultConfig     `yaml:"vault"`
+	UserIDKey *secretConfig   `yaml:"user_id_key,filled"`
+	Approvals approvalsConfig `yaml:"approvals"`
+	Admin     adminConfig     `yaml:"admin"`
 }
 
 type listenConfig struct {
@@ -60,6 +65,7 @@ type listenConfig struct {
 	DNS         listenAddress   `yaml:"dns"`
 	DNSAnswer   []netip.Addr    `yaml:"dns_answer"`
 	Metrics     listenAddress   `yaml:"metrics"`
+	Admin       listenAddress   `yaml:"admin"`
 }
 
 func (c settingsConfig) compile() (Settings, error) {
@@ -76,6 +82,12 @@ func (c settingsConfig) compile() (Settings, error) {
 		return s, err
 	}
 	if s.Vault, err = c.Vault.compile(); err != nil {
+		return s, err
+	}
+	if s.Approvals, err = c.Approvals.compile(); err != nil {
+		return s, err
+	}
+	if s.Admin, err = c.Admin.compile(s.Listen); err != nil {
 		return s, err
 	}
 	if c.UserIDKey != nil {
@@ -95,6 +107,7 @@ func (c listenConfig) compile() Listen {
 		DNS:       c.DNS.AddrPort,
 		DNSAnswer: c.DNSAnswer,
 		Metrics:   c.Metrics.AddrPort,
+		Admin:     c.Admin.AddrPort,
 	}
 	if c.Proxy != nil {
 		l.Proxy = c.Proxy.AddrPort

@@ -109,7 +109,7 @@ func (c Code) proxyStatus() string {
 		return "tls_certificate_error"
 	case OriginBrokeOff:
 		return "http_response_incomplete"
-	case CredentialUnavailable:
+	case CredentialUnavailable, StoreUnavailable:
 		return "proxy_internal_error"
 	case DeadlineExceeded:
 		return "http_response_timeout"

@@ -24,6 +24,8 @@ const (
 	TooManyRedirects      Code = "too_many_redirects"
 	ResponseTooLarge      Code = "response_too_large"
 	ApprovalRequired      Code = "approval_required"
+	ApprovalDenied        Code = "approval_denied"
+	TargetChanged         Code = "target_changed"
 
 	RequestMalformed Code = "request_malformed"
 	SandboxUnknown   Code = "sandbox_unknown"
@@ -37,6 +39,7 @@ const (
 	OriginUntrusted       Code = "origin_untrusted"
 	OriginBrokeOff        Code = "origin_broke_off"
 	CredentialUnavailable Code = "credential_unavailable" //nolint:gosec // a code, not a credential
+	StoreUnavailable      Code = "store_unavailable"
 	DeadlineExceeded      Code = "deadline_exceeded"
 
 	// These are given in a tool result.
@@ -63,7 +66,7 @@ func (c Code) Status() int {
 		return http.StatusRequestHeaderFieldsTooLarge
 	case DNSFailed, OriginUnreachable, OriginUntrusted, OriginBrokeOff:
 		return http.StatusBadGateway
-	case CredentialUnavailable:
+	case CredentialUnavailable, StoreUnavailable:
 		return http.StatusServiceUnavailable
 	case DeadlineExceeded:
 		return http.StatusGatewayTimeout
@@ -83,6 +86,8 @@ type Error struct {
 	Cause string
 	// RedirectTo is the canonical host that a refused redirect named, for the log.
 	RedirectTo string
+	// Approval is the id under which the call waits for a person.
+	Approval string
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.What }

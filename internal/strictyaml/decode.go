@@ -34,13 +34,13 @@ func (l Line) Errorf(format string, args ...any) error {
 }
 
 // Decode fills the struct that into points to. Relative paths are resolved against dir.
-func Decode[T any](data []byte, dir string, into *T) error {
+func Decode[T any](data []byte, dir string, into *T) (Document, error) {
 	root, err := parse(data)
 	if err != nil {
-		return err
+		return Document{}, err
 	}
 	d := decoder{dir: dir}
-	return d.value(root, reflect.ValueOf(into).Elem(), field{key: "the file"})
+	return Document{root}, d.value(root, reflect.ValueOf(into).Elem(), field{key: "the file"})
 }
 
 type decoder struct {
@@ -74,7 +74,9 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, f field) error {
 	if into, ok := v.Addr().Interface().(*JSON); ok {
 		return into.decode(n, f)
 	}
-	if _, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	// A struct that has keys may also have a short form.
+	long := n.Kind == yaml.MappingNode && v.Kind() == reflect.Struct && shapeOf(v.Type()).keys != nil
+	if _, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok && !long {
 		return d.scalar(n, v, f)
 	}
 	switch v.Kind() {

@@ -30,7 +30,10 @@ func (r *Reader) LeastPrivilege(ctx context.Context, policy *rules.Policy) (acl 
 	if mount := policy.Settings().CA.VaultMount; mount != "" {
 		acl[string(mount)+"/root/sign-intermediate"] = "update"
 	}
-	paths := []string{policy.Settings().UserIDKey.Vault.Path}
+	var paths []string
+	for _, own := range policy.Settings().OwnSecrets() {
+		paths = append(paths, own.Vault.Path)
+	}
 	for _, route := range policy.Routes() {
 		for _, credential := range route.Credentials() {
 			for _, workspace := range policy.WorkspacesOn(route) {

@@ -119,6 +119,15 @@ func (r *Reader) Read(ctx context.Context, g *rules.Grant) (*Credential, error) 
 	return c, nil
 }
 
+// Value reads a secret of Postern's own, such as a signing key, from a file or a KV engine. Read it for each use, and keep no copy.
+func (r *Reader) Value(ctx context.Context, spec rules.Secret) (string, error) {
+	s, err := r.readSecret(ctx, spec)
+	if err != nil {
+		return "", err
+	}
+	return s.value, nil
+}
+
 // Try reads a secret as a call would and lets go of it, revoking any lease.
 func (r *Reader) Try(ctx context.Context, spec rules.Secret) error {
 	_, end, err := r.readForCall(ctx, spec)

@@ -30,11 +30,11 @@ func (r *Reader) UserID(ctx context.Context, g *rules.Grant) (string, error) {
 			return "", unavailable("user_id_key", "the key for user ids cannot be made in state_dir")
 		}
 	}
-	key, err := r.readSecret(ctx, where)
+	key, err := r.Value(ctx, where)
 	if err != nil {
 		return "", err
 	}
-	mac := hmac.New(sha256.New, []byte(key.value))
+	mac := hmac.New(sha256.New, []byte(key))
 	mac.Write([]byte(subject))
 	return hex.EncodeToString(mac.Sum(nil)[:16]), nil
 }

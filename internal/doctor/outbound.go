@@ -59,7 +59,9 @@ func credentialChecks(policy *rules.Policy, reader *vaultcreds.Reader) (checks [
 			}
 		}
 	}
-	try("user_id_key", policy.Settings().UserIDKey)
+	for _, own := range policy.Settings().OwnSecrets() {
+		try("a key of Postern's own", own)
+	}
 	return checks
 }
 

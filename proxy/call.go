@@ -25,6 +25,7 @@ type call struct {
 	upload     upload
 	conn       *resolver.Conn
 	credential *vaultcreds.Credential // nil on a route that has none
+	guarded    bool                   // Postern added If-Match
 	userID     string
 	receipt    refusal.Receipt
 	answer     answer
@@ -42,10 +43,14 @@ func (c *call) serve() (err error) {
 		return err
 	}
 	defer c.grant.End()
-	if c.grant.Route().MCP() != nil {
+	switch {
+	case c.grant.Route().MCP() != nil:
 		return c.gate()
+	case c.grant.NeedsApproval():
+		return c.confirm()
+	default:
+		return c.forward()
 	}
-	return c.forward()
 }
 
 // forward takes a granted call to its origin, and the answer back.
@@ -62,12 +67,18 @@ func (c *call) forward() (err error) {
 	if err = c.readCredential(ctx); err != nil {
 		return err
 	}
+	if err = c.recordWrite(ctx); err != nil {
+		return err
+	}
 	response, err := c.send(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
 
+	if err = c.checkGuard(response); err != nil {
+		return err
+	}
 	c.maskHeader(response.Header)
 	if err = c.proxy.redirects.Check(c.grant, response.StatusCode, response.Header); err != nil {
 		return err
@@ -80,13 +91,14 @@ func (c *call) forward() (err error) {
 }
 
 // decide finds who is calling, the one canonical target, and the route.
-func (c *call) decide() (*rules.Grant, error) {
+func (c *call) decide() (grant *rules.Grant, err error) {
 	c.policy = c.proxy.policy.Load()
 	caller, err := c.policy.Identify(c.from.Source)
 	if err != nil {
 		return nil, err
 	}
 	c.record.Sandbox = caller.Name()
+	defer func() { c.noteWrite(caller, grant) }()
 	canonical, err := rules.NewCall(caller, c.from, c.r)
 	if target := canonical.Target(); target.Host.IsValid() {
 		c.record.Target = target
@@ -94,7 +106,7 @@ func (c *call) decide() (*rules.Grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	grant, err := c.proxy.redirects.Decide(c.policy, canonical)
+	grant, err = c.proxy.redirects.Decide(c.policy, canonical)
 	if err == nil {
 		c.record.Route = grant.Route().Name()
 	}

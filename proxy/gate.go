@@ -54,6 +54,10 @@ func (o *gateOrigin) Send(ctx context.Context, r toolgate.Request) (*http.Respon
 	} else if err != nil {
 		return nil, err
 	}
+	return o.sendAs(ctx, grant, r)
+}
+
+func (o *gateOrigin) sendAs(ctx context.Context, grant *rules.Grant, r toolgate.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	request := (&http.Request{
 		Method: r.Method, Host: grant.Target().Authority(), ProtoMajor: o.protoMajor,

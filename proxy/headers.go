@@ -14,16 +14,7 @@ import (
 // prepareRequestHeader turns the sandbox's header into the origin's. The
 // credential goes in last, so that nothing the sandbox sent can remove it.
 func (c *call) prepareRequestHeader(h http.Header) {
-	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
-	removeConnectionOptions(h)
-	for name := range h {
-		if name == "Host" || rules.IsHopByHop(name) || c.grant.Displaces(name) {
-			delete(h, name)
-		}
-	}
-	if wantsTrailers {
-		h["Te"] = []string{"trailers"}
-	}
+	c.removeOwnHeaders(h)
 	if c.grant.IsWebSocket() {
 		setUpgrade(h)
 	}
@@ -33,6 +24,20 @@ func (c *call) prepareRequestHeader(h http.Header) {
 	if c.credential != nil {
 		offerReadableEncodings(h)
 		c.credential.Attach(h)
+	}
+}
+
+// removeOwnHeaders removes what belongs to the sandbox's connection, and what Postern sets in its place.
+func (c *call) removeOwnHeaders(h http.Header) {
+	wantsTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
+	removeConnectionOptions(h)
+	for name := range h {
+		if name == "Host" || rules.IsHopByHop(name) || c.grant.Displaces(name) {
+			delete(h, name)
+		}
+	}
+	if wantsTrailers {
+		h["Te"] = []string{"trailers"}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
+	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
@@ -27,6 +28,8 @@ type Options struct {
 	Credentials *vaultcreds.Reader
 	// Gate serves the routes with mcp. Without it they refuse every call.
 	Gate *toolgate.Gate
+	// Approvals, if set, lets calls wait for a person, and keeps the audit record of every write.
+	Approvals *approval.Desk
 	// Observe is given each call's record, and must neither block nor keep it.
 	Observe func(*Record)
 }
@@ -38,12 +41,13 @@ type Proxy struct {
 	pool        *resolver.Pool
 	credentials *vaultcreds.Reader
 	gate        *toolgate.Gate
+	approvals   *approval.Desk
 	observe     func(*Record)
 }
 
 // New returns a Proxy.
 func New(opts Options) *Proxy {
-	p := &Proxy{pool: opts.Pool, credentials: opts.Credentials, gate: opts.Gate, observe: opts.Observe}
+	p := &Proxy{pool: opts.Pool, credentials: opts.Credentials, gate: opts.Gate, approvals: opts.Approvals, observe: opts.Observe}
 	p.policy.Store(opts.Policy)
 	return p
 }

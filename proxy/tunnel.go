@@ -41,6 +41,7 @@ func (p *Proxy) ServeTunnel(w http.ResponseWriter, r *http.Request, from *rules.
 	}
 	c := p.begin(w, r, from)
 	c.record.Method, c.record.Sandbox = methodTunnel, caller.Name()
+	c.record.Write.Caller = caller.ID()
 	if err == nil {
 		c.grant, c.record.Route, c.record.Target = grant, grant.Route().Name(), grant.Target()
 		err = c.tunnel(accept)
@@ -61,6 +62,9 @@ func (c *call) tunnel(accept func() (*mitm.Stream, error)) error {
 		return err
 	}
 	defer func() { _ = origin.Close() }()
+	if err := c.recordWrite(ctx); err != nil {
+		return err
+	}
 	client, err := accept()
 	if err != nil {
 		return errClientLeft

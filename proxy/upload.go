@@ -15,6 +15,8 @@ import (
 	"github.com/postern-proxy/postern/rules"
 )
 
+var errBadBody = &refusal.Error{Code: refusal.RequestMalformed, What: "the request body is cut short or badly framed"}
+
 // upload is the request body under its limit. It may be read on another goroutine, even after the call has ended.
 type upload struct {
 	call    *call
@@ -56,7 +58,7 @@ func (u *upload) Read(p []byte) (int, error) {
 			})
 		}
 	case err != nil:
-		return n, u.fail(&refusal.Error{Code: refusal.RequestMalformed, What: "the request body is cut short or badly framed"})
+		return n, u.fail(errBadBody)
 	}
 	return n, err
 }

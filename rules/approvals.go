@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"errors"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -128,6 +129,17 @@ func (s *StateSource) UnmarshalText(text []byte) error {
 
 // NeedsApproval reports whether the route's confirm lists the call's method.
 func (g *Grant) NeedsApproval() bool { return !g.byPass && g.route.confirms(g.call.method) }
+
+// DecideRead grants a GET of the URL that g is about to change, or returns nil if its caller could not make that call unattended.
+func (p *Policy) DecideRead(g *Grant) *Grant {
+	call := g.call
+	call.method, call.header = http.MethodGet, nil
+	read, err := p.Decide(call)
+	if err != nil || read.NeedsApproval() || read.route.mcp != nil {
+		return nil
+	}
+	return read
+}
 
 // confirms ignores case, as some origins do.
 func (r *Route) confirms(m method) bool {

@@ -44,6 +44,11 @@ func (g *Grant) Target() Target { return g.call.target }
 // URI is the path and query to send: the bytes that were checked.
 func (g *Grant) URI() string { return g.call.uri }
 
+// URL is the whole of what is called.
+func (g *Grant) URL() string {
+	return g.call.target.scheme() + "://" + g.call.target.Authority() + g.call.uri
+}
+
 // Route is the route that allowed the call.
 func (g *Grant) Route() *Route { return g.route }
 

@@ -45,7 +45,7 @@ func caStateCommand(config *configFlag, act func(dir string) (certs.State, error
 	cmd := &cobra.Command{Args: cobra.NoArgs}
 	show := jsonFlag[caState](cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		dir, err := trustedStateDir(config)
+		dir, err := config.stateDir()
 		if err != nil {
 			return err
 		}

@@ -79,6 +79,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 		trustCommand(config),
 		caCommand(config),
 		vaultCommand(config.load),
+		auditCommand(config),
 		versionCommand(),
 	)
 	return root
@@ -112,6 +113,18 @@ func (c *configFlag) load() (*rules.Policy, error) {
 		return nil, errors.New("there is no postern.yaml here: write one with `postern init`, or name one with --config or POSTERN_CONFIG")
 	}
 	return policy, err
+}
+
+// stateDir is that of the config that serve would read, or with no config, the default.
+func (c *configFlag) stateDir() (string, error) {
+	policy, err := rules.Load(c.file())
+	switch {
+	case err == nil && policy.Settings().StateDir != "":
+		return policy.Settings().StateDir, nil
+	case err == nil, errors.Is(err, fs.ErrNotExist) && c.named() == "":
+		return rules.DefaultStateDir()
+	}
+	return "", err
 }
 
 // jsonFlag gives a command --json, and returns a function that prints its result in the chosen form.

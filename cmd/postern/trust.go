@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern-proxy/postern/internal/trust"
-	"github.com/postern-proxy/postern/rules"
 )
 
 func trustCommand(config *configFlag) *cobra.Command {
@@ -30,7 +29,7 @@ func caFlag(cmd *cobra.Command, config *configFlag) func() ([]byte, error) {
 		if cmd.Flags().Changed("ca") {
 			return trust.ReadCA(*named)
 		}
-		dir, err := trustedStateDir(config)
+		dir, err := config.stateDir()
 		if err != nil {
 			return nil, err
 		}
@@ -40,18 +39,6 @@ func caFlag(cmd *cobra.Command, config *configFlag) func() ([]byte, error) {
 		}
 		return text, err
 	}
-}
-
-// trustedStateDir follows the config that `serve` would, so that both mean the same CA.
-func trustedStateDir(config *configFlag) (string, error) {
-	policy, err := rules.Load(config.file())
-	switch {
-	case err == nil && policy.Settings().StateDir != "":
-		return policy.Settings().StateDir, nil
-	case err == nil, errors.Is(err, fs.ErrNotExist) && config.named() == "":
-		return rules.DefaultStateDir()
-	}
-	return "", err
 }
 
 func trustExportCommand(config *configFlag) *cobra.Command {

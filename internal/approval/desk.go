@@ -94,9 +94,8 @@ func errSpent() error {
 	return &refusal.Error{Code: refusal.ApprovalRequired, What: "this call did not run: its approval has expired, or an identical call has used it"}
 }
 
-func errTargetChanged() error {
-	return &refusal.Error{Code: refusal.TargetChanged, What: "this call did not run: what it would change is no longer as the approver saw it"}
-}
+// ErrTargetChanged refuses a call whose precondition no longer holds.
+var ErrTargetChanged = &refusal.Error{Code: refusal.TargetChanged, What: "this call did not run: what it would change is no longer as the approver saw it"}
 
 func (d *Desk) findOrFile(ctx context.Context, r Request) (filed, error) {
 	if !json.Valid(r.Arguments) {
@@ -118,7 +117,7 @@ func (d *Desk) findOrFile(ctx context.Context, r Request) (filed, error) {
 		if removed, err := d.remove(ctx, f); err != nil {
 			return f, err
 		} else if removed && f.Status == Approved {
-			return f, errTargetChanged()
+			return f, ErrTargetChanged
 		}
 	}
 	return filed{}, ctx.Err()

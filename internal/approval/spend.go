@@ -8,6 +8,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/audit"
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/telemetry"
 )
 
 // Run is a spent approval: the right to send one call, once.
@@ -19,8 +20,10 @@ type Run struct {
 	detail Detail
 }
 
-// Summary says what was approved, and by whom.
-func (r *Run) Summary() Summary { return r.detail.Summary }
+// Note puts the approval in the call's record, so that its result is recorded with it.
+func (r *Run) Note(record *telemetry.Record) {
+	record.Write = telemetry.Write{Caller: r.detail.Caller, Sent: true, Digest: string(r.detail.Digest), Person: r.detail.Person}
+}
 
 // Spend uses up a Ticket. Give it the request made afresh: the caller
 // identified again under the current policy, the pin checked again, and the
@@ -66,7 +69,7 @@ func (f filed) stillHolds(now Request) error {
 	case now.identity() != f.identity || !approver.MayApprove(now.Grant.Caller().Approvers()):
 		return &refusal.Error{Code: refusal.ApprovalRequired, What: "this call did not run: the policy or the tool has changed since it was approved"}
 	case DigestOf(now.canonical(f.Expires)) != f.Digest:
-		return errTargetChanged()
+		return ErrTargetChanged
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // openGate reads the lock file, if any route needs it, and finds now what would refuse every call later.
-func openGate(policy *rules.Policy) (*toolgate.Gate, error) {
+func openGate(policy *rules.Policy, shared store.Store) (*toolgate.Gate, error) {
 	gated, path := policy.Gated(), ""
 	if len(gated) > 0 {
 		path = policy.LockFile()
@@ -24,7 +24,7 @@ func openGate(policy *rules.Policy) (*toolgate.Gate, error) {
 			return nil, err
 		}
 	}
-	return toolgate.New(&store.Memory{}, lock), nil
+	return toolgate.New(shared, lock), nil
 }
 
 // Gate is the tool gate, with the pins that were in the lock file when the Service opened.
@@ -51,5 +51,5 @@ func (s *Service) newProxy(reserved []string) (*proxy.Proxy, *resolver.Pool, err
 	if err != nil {
 		return nil, nil, err
 	}
-	return proxy.New(proxy.Options{Policy: s.policy, Pool: pool, Credentials: s.credentials, Gate: s.gate, Observe: s.observe}), pool, nil
+	return proxy.New(proxy.Options{Policy: s.policy, Pool: pool, Credentials: s.credentials, Gate: s.gate, Approvals: s.desk, Observe: s.observe}), pool, nil
 }

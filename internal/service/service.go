@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/certs"
+	"github.com/postern-proxy/postern/internal/approval"
+	"github.com/postern-proxy/postern/internal/audit"
+	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/mitm"
@@ -28,6 +31,9 @@ type Service struct {
 	metrics     *telemetry.Metrics
 	policy      *rules.Policy
 	gate        *toolgate.Gate
+	store       store.Store
+	audit       *audit.Log
+	desk        *approval.Desk
 	ready       atomic.Bool
 
 	mu    sync.Mutex
@@ -41,7 +47,9 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		_, err := rules.DefaultStateDir()
 		return nil, err
 	}
-	gate, err := openGate(policy)
+	shared, record := new(store.Memory), audit.Open(settings.StateDir)
+	desk := &approval.Desk{Store: shared, Audit: record}
+	gate, err := openGate(policy, shared)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +63,10 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		credentials.Close()
 		return nil, err
 	}
-	s := &Service{settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics, policy: policy, gate: gate}
+	s := &Service{
+		settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics, policy: policy,
+		gate: gate, store: shared, audit: record, desk: desk,
+	}
 	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
 		func() float64 { return float64(log.Dropped()) })
 	s.measureCA()
@@ -67,6 +78,7 @@ func (s *Service) Close() {
 	for _, pool := range s.pools {
 		pool.Close()
 	}
+	s.audit.Close()
 	s.authority.Close()
 	s.credentials.Close()
 }
@@ -128,6 +140,7 @@ type listenerError struct{ error }
 func (s *Service) observe(r *telemetry.Record) {
 	s.metrics.Observe(r)
 	s.log.Observe(r)
+	s.audit.Observe(r)
 }
 
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {

@@ -21,7 +21,7 @@ func JSON(b []byte, r *Record) []byte {
 	b = appendText(b, `,"route":`, r.Route)
 	b = appendText(b, `,"host":`, r.Target.Host.String())
 	b = appendNonZero(b, `,"port":`, int64(r.Target.Port))
-	b = appendText(b, `,"method":`, loggedMethod(r.Method))
+	b = appendText(b, `,"method":`, LoggedMethod(r.Method))
 	b = appendText(b, `,"tool":`, r.Tool)
 	b = appendText(b, `,"class":`, string(r.Class))
 	b = appendNonZero(b, `,"status":`, int64(r.Status))
@@ -81,8 +81,8 @@ func appendText(b []byte, key, text string) []byte {
 	return append(b, '"')
 }
 
-// loggedMethod keeps a sandbox from writing free text into the log.
-func loggedMethod(method string) string {
+// LoggedMethod keeps a sandbox from writing free text into the log.
+func LoggedMethod(method string) string {
 	if len(method) > 16 || strings.ContainsFunc(method, func(r rune) bool { return (r < 'A' || r > 'Z') && r != '-' }) {
 		return "OTHER"
 	}
@@ -91,7 +91,7 @@ func loggedMethod(method string) string {
 
 // Text is the format for a terminal.
 func Text(b []byte, r *Record) []byte {
-	what, where := loggedMethod(r.Method), r.Target.Host.String()
+	what, where := LoggedMethod(r.Method), r.Target.Host.String()
 	if r.Event != Call {
 		what = string(r.Event)
 	}

@@ -31,6 +31,7 @@ type Stage uint8
 const (
 	Route      Stage = iota // caller, target and route
 	Gate                    // the tool gate's own work
+	Approval                // the wait for a person, and the audit record
 	Connect                 // lookup, dial and handshake, or the pool
 	Credential              // the file or Vault read
 	Origin                  // from sending the request to the answer's head
@@ -38,7 +39,7 @@ const (
 	stageCount
 )
 
-var stageNames = [stageCount]string{"route", "gate", "connect", "credential", "origin", "body"}
+var stageNames = [stageCount]string{"route", "gate", "approval", "connect", "credential", "origin", "body"}
 
 func (s Stage) String() string { return stageNames[s] }
 
@@ -72,6 +73,7 @@ type Record struct {
 	// Tool is a pinned tool's name, from the lock file and never from a sandbox.
 	Tool  string
 	Class rules.Risk
+	Write Write
 
 	RequestBytes, ResponseBytes int64
 	Keyed                       bool
@@ -81,6 +83,15 @@ type Record struct {
 	// Stage is the last one that the call entered.
 	Stage  Stage
 	Stages [stageCount]time.Duration
+}
+
+// Write is what the audit record needs to know of a call that is not a read. It is zero for a read.
+type Write struct {
+	Caller string
+	// Sent is true once the record says that the call goes out.
+	Sent bool
+	// Digest and Person are its approval's, if it had one.
+	Digest, Person string
 }
 
 // Begin starts the record of an event.

@@ -61,7 +61,12 @@ func (x *exchange) resolve() (action, error) {
 }
 
 // note names the tool in the log, as the lock file spells it.
-func (x *exchange) note(tool *tools.Tool) { x.Record.Tool, x.Record.Class = tool.Name, tool.Class }
+func (x *exchange) note(tool *tools.Tool) {
+	x.Record.Tool, x.Record.Class = tool.Name, tool.Class
+	if tool.Class != rules.Read {
+		x.Record.Write.Caller = x.Grant.Caller().ID()
+	}
+}
 
 func (x *exchange) checkArguments(a action) error {
 	if err := a.tool.Check(a.arguments); err != nil {

@@ -10,10 +10,10 @@ import (
 
 // isRead reports whether a call on the route changes nothing.
 func (r *Route) isRead(m method) bool {
-	return IsReadMethod(string(m)) || m == http.MethodPost && r.postsRead
+	return !r.writes && (IsReadMethod(string(m)) || m == http.MethodPost && r.postsRead)
 }
 
-// IsReadMethod reports whether a method is a read on any route.
+// IsReadMethod reports whether a method is a read unless a preset knows better.
 func IsReadMethod(m string) bool { return method(m).isFetch() || m == http.MethodOptions }
 
 // credentialFor picks the identity that a caller's read or write goes out under. It is nil if there is none.

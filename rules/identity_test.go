@@ -12,10 +12,12 @@ func TestEveryCallThatIsNotAReadTakesTheWriteCredential(t *testing.T) {
 routes:
   - {host: a.test, credential: {file: r, header: X-Key, value: "${secret}"}, write_credential: {file: w}}
   - {preset: github, access: write, credential: {file: r}, write_credential: {file: w}}
+  - {preset: huggingface, access: write, credential: {file: r, basic_user: me}, write_credential: {file: w}}
 `)
 	for _, tc := range []struct{ method, url, file string }{
 		{"GET", "a.test", "r"}, {"OPTIONS", "a.test", "r"}, {"POST", "a.test", "w"}, {"WEBSOCKET", "a.test", "w"}, {"get", "a.test", "w"},
 		{"POST", "github.com/a/b/git-upload-pack", "r"}, {"POST", "github.com/a/b/git-receive-pack", "w"},
+		{"GET", "huggingface.co/api/models/a/b/xet-write-token/main", "w"},
 	} {
 		grant, err := policy.DecideURL(local, tc.method, "https://"+tc.url)
 		if err != nil {

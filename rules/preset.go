@@ -116,7 +116,7 @@ func (c routeConfig) expandPreset() ([]*Route, error) {
 			return nil, err
 		}
 		route.filters = append(route.filters, filter{part.Methods, forRepos(part.Paths, c.Repos)})
-		route.postsRead, route.readOnly = part.Read, c.Access != accessWrite
+		route.postsRead, route.writes, route.readOnly = part.Read, part.Access == accessWrite, c.Access != accessWrite
 		routes = append(routes, route)
 	}
 	return routes, nil

@@ -25,6 +25,7 @@ type Route struct {
 	server          *Server // set if the gate stands before a local server, not a host
 	confirm         []method
 	postsRead       bool // its preset declares that a POST here is a read
+	writes          bool // its preset opens it for write access alone, so even a GET here is no read
 	readOnly        bool // its preset would allow more with access: write
 }
 

@@ -79,6 +79,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 		trustCommand(config),
 		caCommand(config),
 		vaultCommand(config.load),
+		approvalsCommand(config),
 		auditCommand(config),
 		versionCommand(),
 	)

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/postern-proxy/postern/internal/hatch"
 	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/rules"
@@ -65,6 +66,7 @@ func serve(ctx context.Context, policy *rules.Policy, log *telemetry.Log, drain 
 	if err != nil {
 		return err
 	}
+	running.OpenHatch(hatch.Serve)
 	for _, warning := range policy.Warnings() {
 		fmt.Fprintln(os.Stderr, "postern: warning:", warning)
 	}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/hatch"
 	"github.com/postern-proxy/postern/internal/jail"
 	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/internal/telemetry"
@@ -95,6 +96,11 @@ func (r *Running) launch(spec jail.Spec) (err error) {
 	if r.Service, err = service.Open(r.job.Policy, r.Log); err != nil {
 		return err
 	}
+	kind := hatch.Run
+	if r.job.Stdio != nil {
+		kind = hatch.Stdio
+	}
+	r.Service.OpenHatch(kind)
 	temp, err := filepath.Abs(os.TempDir())
 	if err != nil || jail.Inside(temp, "/dev") { // the jail has its own /dev/shm
 		temp = "/tmp"

@@ -71,6 +71,12 @@ func remedy(r *telemetry.Record) string {
 		return "allow with --allow " + hostOf(r.Target)
 	case r.Refusal == refusal.PlainHTTPNotAllowed && r.Target != (rules.Target{}):
 		return "allow with --allow http://" + strings.TrimSuffix(r.Target.String(), ":80")
+	case r.Refusal == refusal.ApprovalRequired:
+		return "it needed a person: during the run, see `postern approvals list` in another terminal, approve it, and have the command send it again"
+	case r.Refusal == refusal.ApprovalDenied:
+		return "a person denied it"
+	case r.Refusal == refusal.TargetChanged:
+		return "its target changed after the preview, so it needs a new approval"
 	case r.RedirectTo != "":
 		return fmt.Sprintf("add %q to redirect_to of the route %q", r.RedirectTo, r.Route)
 	case r.Key != "" && r.Route != "":

@@ -13,6 +13,7 @@ import (
 	"github.com/postern-proxy/postern/certs"
 	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/audit"
+	"github.com/postern-proxy/postern/internal/hatch"
 	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
@@ -34,6 +35,7 @@ type Service struct {
 	store       store.Store
 	audit       *audit.Log
 	desk        *approval.Desk
+	hatch       *hatch.Server
 	ready       atomic.Bool
 
 	mu    sync.Mutex
@@ -75,6 +77,9 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 
 // Close releases what Open made.
 func (s *Service) Close() {
+	if s.hatch != nil {
+		s.hatch.Close()
+	}
 	for _, pool := range s.pools {
 		pool.Close()
 	}

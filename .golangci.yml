@@ -62,6 +62,9 @@ linters:
       - linters: [forbidigo]
         path: ^(resolver|vaultcreds)/
         text: only resolver dials
+      - linters: [forbidigo] # Postern's own services, which the operator names
+        path: ^internal/(ownclient|signin|webhook)/
+        text: an HTTP client would dial by itself
       - linters: [forbidigo]
         path-except: ^rules/
         text: rules opens no socket

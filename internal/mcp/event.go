@@ -66,6 +66,9 @@ func (e *Event) set(line []byte) {
 
 // EventReader splits an event stream into events.
 type EventReader struct {
+	// OnComment, if set, is called for each comment, which is how a server keeps a quiet stream open.
+	OnComment func()
+
 	input    *bufio.Reader
 	maxEvent int64
 	started  bool // past the place for a byte order mark
@@ -98,6 +101,8 @@ func (r *EventReader) Next() (Event, error) {
 		case line[0] != ':':
 			room -= int64(len(line))
 			event.set(line)
+		case r.OnComment != nil:
+			r.OnComment()
 		}
 	}
 }

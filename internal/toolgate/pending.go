@@ -1,6 +1,7 @@
 package toolgate
 
 import (
+	"strings"
 	"time"
 
 	"github.com/postern-proxy/postern/internal/mcp"
@@ -9,7 +10,7 @@ import (
 )
 
 // A response passes, in either direction, only if the gate saw its request.
-// Each entry is a request's method, under the digest of its id.
+// Each entry is a request's method, a space and any tool's name, under the digest of its id.
 var (
 	// askedSpace holds the server's requests that reached a client.
 	askedSpace = &store.Space{Name: "asked.v1", PerOwner: 1024, Evicts: true}
@@ -22,8 +23,8 @@ const pendingLife = time.Hour
 
 func (x *exchange) idOf(m *mcp.Message) string { return x.digest(string(mcp.Append(nil, m.ID))) }
 
-func (x *exchange) expect(space *store.Space, request *mcp.Message) error {
-	return x.store.Put(x.r.Context(), x.shelf(space), store.Entries{x.idOf(request): []byte(request.Method)}, pendingLife)
+func (x *exchange) expect(space *store.Space, request *mcp.Message, tool string) error {
+	return x.store.Put(x.r.Context(), x.shelf(space), store.Entries{x.idOf(request): []byte(request.Method + " " + tool)}, pendingLife)
 }
 
 // passResponse sends a client's response, once, to the server that asked for it.
@@ -32,10 +33,10 @@ func (x *exchange) passResponse() error {
 		return err
 	}
 	ctx, shelf, id := x.r.Context(), x.shelf(askedSpace), x.idOf(x.message)
-	method, err := x.store.Get(ctx, shelf, id)
-	asked := method != nil
+	entry, err := x.store.Get(ctx, shelf, id)
+	asked := entry != nil
 	if asked {
-		asked, err = x.store.Swap(ctx, shelf, id, method, nil, 0)
+		asked, err = x.store.Swap(ctx, shelf, id, entry, nil, 0)
 	}
 	if err != nil {
 		return err
@@ -48,12 +49,18 @@ func (x *exchange) passResponse() error {
 
 // screenLateAnswer filters a response on a GET as it would have been on its own POST.
 func (x *exchange) screenLateAnswer(m *mcp.Message) (*mcp.Message, error) {
-	method, err := x.store.Get(x.r.Context(), x.shelf(awaitedSpace), x.idOf(m))
-	if method == nil {
+	entry, err := x.store.Get(x.r.Context(), x.shelf(awaitedSpace), x.idOf(m))
+	if entry == nil {
 		return nil, err
 	}
-	if refused := x.filterResult(string(method), m.Result); refused != nil {
-		return x.refusalOf(m.ID, string(method), refusalIn(refused), refusal.Received), nil
+	method, name, _ := strings.Cut(string(entry), " ")
+	if tool := x.catalogue.Tool(name); tool != nil && int64(len(m.Append(nil))) > tool.Limits.Response {
+		err = errResponseTooLarge(tool.Limits.Response)
+	} else {
+		err = x.filterResult(method, m.Result)
+	}
+	if err != nil {
+		return x.refusalOf(m.ID, method, refusalIn(err), refusal.Received), nil
 	}
 	return m, nil
 }

@@ -70,6 +70,9 @@ func (x *exchange) noteReceipt(err error) error {
 // relay passes on a server's messages as they come, up to the answer to the client's request.
 func (x *exchange) relay(in *incoming) error {
 	defer in.close()
+	if in.events != nil {
+		in.events.OnComment = x.reply.keepAlive
+	}
 	resumable := false
 	for {
 		event, m, err := in.next()
@@ -88,7 +91,7 @@ func (x *exchange) relay(in *incoming) error {
 			return errNoAnswer()
 		}
 		if x.message != nil && event.ID != "" && !resumable && !x.link.stateless() {
-			if err := x.expect(awaitedSpace, x.message); err != nil {
+			if err := x.expect(awaitedSpace, x.message, x.Record.Tool); err != nil {
 				return err
 			}
 			resumable = true
@@ -126,7 +129,7 @@ func (x *exchange) screen(in *incoming, m *mcp.Message) (*mcp.Message, error) {
 	case m.IsNotification() && serverMayNotify(policy, m.Method):
 		return m, nil
 	case m.IsRequest() && serverMayAsk(policy, m.Method):
-		return m, x.expect(askedSpace, m)
+		return m, x.expect(askedSpace, m, "")
 	case m.IsRequest():
 		in.decline(m, x.route.Limits())
 	case m.IsResponse() && x.message == nil:

@@ -70,6 +70,12 @@ func (r *reply) event(place mcp.Event, m *mcp.Message) error {
 	return r.write(place.Append(nil))
 }
 
+// keepAlive stands in for a server's comment, without its text. Clients and balancers cut a stream that is silent for minutes.
+func (r *reply) keepAlive() {
+	r.beginEvents()
+	_ = r.write([]byte(":\n\n")) // a client that has left also ends the request's context
+}
+
 func (r *reply) write(p []byte) error {
 	client := http.NewResponseController(r.w)
 	_ = client.SetWriteDeadline(time.Now().Add(r.patience))

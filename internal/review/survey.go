@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/internal/stdio"
 	"github.com/postern-proxy/postern/internal/strictyaml"
@@ -45,12 +46,12 @@ func Choose(policy *rules.Policy, sandbox string, names []string) (Scope, error)
 // survey lists a server's tools by the path that the gate's own requests take.
 func (s Scope) survey(ctx context.Context, route *rules.Route) (toolgate.Offer, error) {
 	if route.Server() != nil {
-		server, err := stdio.Start(ctx, s.policy, route)
-		if err != nil {
-			return toolgate.Offer{}, err
+		offer, err := s.surveyLocal(ctx, route, toolgate.Survey)
+		// Some older servers exit, or say nothing, if their first message is not initialize.
+		if code := refusal.CodeOf(err); code == refusal.OriginBrokeOff || code == refusal.DeadlineExceeded {
+			return s.surveyLocal(ctx, route, toolgate.SurveyInSession)
 		}
-		defer server.Close()
-		return toolgate.Survey(ctx, server, route)
+		return offer, err
 	}
 	log := telemetry.NewLog(io.Discard, telemetry.JSON)
 	defer log.Close()
@@ -64,4 +65,15 @@ func (s Scope) survey(ctx context.Context, route *rules.Route) (toolgate.Offer, 
 		return toolgate.Offer{}, err
 	}
 	return toolgate.Survey(ctx, origin, route)
+}
+
+type surveyor func(context.Context, toolgate.Origin, *rules.Route) (toolgate.Offer, error)
+
+func (s Scope) surveyLocal(ctx context.Context, route *rules.Route, survey surveyor) (toolgate.Offer, error) {
+	server, err := stdio.Start(ctx, s.policy, route)
+	if err != nil {
+		return toolgate.Offer{}, err
+	}
+	defer server.Close()
+	return survey(ctx, server, route)
 }

@@ -22,6 +22,15 @@ type Offer struct {
 
 // Survey asks a server of either era for its tools and instructions, as a client with every capability that the route opens.
 func Survey(ctx context.Context, origin Origin, route *rules.Route) (Offer, error) {
+	return survey(ctx, origin, route, true)
+}
+
+// SurveyInSession is Survey for a server that must be sent initialize before anything else.
+func SurveyInSession(ctx context.Context, origin Origin, route *rules.Route) (Offer, error) {
+	return survey(ctx, origin, route, false)
+}
+
+func survey(ctx context.Context, origin Origin, route *rules.Route, stateless bool) (_ Offer, err error) {
 	limits := route.Limits()
 	ctx, cancel := context.WithTimeoutCause(ctx, limits.Timeout, errDeadline(limits.Timeout))
 	defer cancel()
@@ -33,7 +42,10 @@ func Survey(ctx context.Context, origin Origin, route *rules.Route) (Offer, erro
 		origin: origin, header: http.Header{headerVersion: {firstStateless}},
 		meta: mcp.Object{metaVersion: firstStateless, metaClient: client, metaCapabilities: capabilities},
 	}
-	hello, err := l.ask(ctx, methodDiscover, mcp.Object{}, limits)
+	var hello outcome
+	if stateless {
+		hello, err = l.ask(ctx, methodDiscover, mcp.Object{}, limits)
+	}
 	versions, _ := hello.result["supportedVersions"].([]any)
 	if _, rejected := errors.AsType[*rejection](err); rejected || err == nil && !slices.Contains(versions, any(firstStateless)) {
 		l = &link{origin: origin, header: http.Header{}}

@@ -156,6 +156,9 @@ func strayOverrides(route *rules.Route, offered map[string][]mcp.Object) []strin
 			warnings = append(warnings, fmt.Sprintf("the override %+q names no tool of this server", name))
 			continue
 		}
+		for _, field := range tools.NewTool(route, offered[name][0]).StrayFields() {
+			warnings = append(warnings, fmt.Sprintf("the override %+q narrows %+q, which is not the real name of a parameter", name, field))
+		}
 		properties := offered[name][0].Object("inputSchema").Object("properties")
 		for _, own := range rule.Parameters {
 			if properties[own] == nil {

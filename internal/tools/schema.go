@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,11 +45,45 @@ func (t *Tool) compile() (s schemas, err error) {
 		if err == nil {
 			s.narrow, err = compileSchema(narrow)
 		}
+		if err == nil {
+			err = s.checkNarrowing()
+		}
 		if err != nil {
 			return s, fmt.Errorf("the override's schema: %w", err)
 		}
 	}
 	return s, t.checkNames()
+}
+
+// checkNarrowing finds the plain ways in which the operator's schema and the tool's leave no call possible.
+func (s schemas) checkNarrowing() error {
+	if !permits(s.narrow) || s.narrow.Types != nil && !slices.Contains(s.narrow.Types.ToStrings(), "object") {
+		return errors.New("it accepts no object, and arguments are one")
+	}
+	for _, name := range s.narrow.Required {
+		if neverDeclares(s.own, name) {
+			return fmt.Errorf("it requires %+q, which is not the real name of a parameter", name)
+		}
+	}
+	return nil
+}
+
+// neverDeclares is false wherever the answer could depend on a subschema.
+func neverDeclares(s *jsonschema.Schema, name string) bool {
+	composed := s.Ref != nil || s.If != nil || len(s.AllOf)+len(s.AnyOf)+len(s.OneOf)+len(s.Dependencies)+len(s.DependentSchemas) > 0
+	return !composed && !takesMoreFields(s) && len(appendNamed(nil, s, name)) == 0
+}
+
+// StrayFields returns the fields that the operator's schema describes and no call can hold.
+func (t *Tool) StrayFields() (names []string) {
+	if s, err := t.schemas(); err == nil && s.narrow != nil {
+		for name := range s.narrow.Properties {
+			if neverDeclares(s.own, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 func compileSchema(document any) (*jsonschema.Schema, error) {

@@ -81,6 +81,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 		vaultCommand(config.load),
 		approvalsCommand(config),
 		auditCommand(config),
+		contractCommand(config),
 		versionCommand(),
 	)
 	return root

@@ -61,7 +61,7 @@ func (w words) anyOf(name []string) bool {
 // Classify gives a tool's class from its name, which its annotations can raise and never lower.
 func Classify(definition mcp.Object) rules.Risk {
 	name, hints := definition.Text("name"), definition.Object("annotations")
-	parts := splitName(name)
+	parts := Words(name)
 	readOnly := hints["readOnlyHint"] == true
 	if destructiveVerbs.anyOf(parts) || hints["destructiveHint"] == true {
 		return rules.Destructive
@@ -82,7 +82,8 @@ func Classify(definition mcp.Object) rules.Risk {
 	return class
 }
 
-func splitName(name string) []string {
+// Words splits a name at its punctuation and capitals, into lower case.
+func Words(name string) []string {
 	parts := nameWord.FindAllString(acronymEnd.ReplaceAllString(name, "$1 $2"), -1)
 	for i, part := range parts {
 		parts[i] = strings.ToLower(part)

@@ -21,7 +21,15 @@ func (c *call) gate() error {
 		return &refusal.Error{Code: refusal.RequestNotAllowed, What: "this proxy has no tool gate", Key: "routes[].mcp"}
 	}
 	origin := &gateOrigin{proxy: c.proxy, grant: c.grant, protoMajor: c.r.ProtoMajor}
-	err := c.proxy.gate.Serve(c.w, c.r, toolgate.Call{Policy: c.policy, Grant: c.grant, Origin: origin, Record: &c.record})
+	renew := func() (*rules.Policy, *rules.Grant, error) {
+		grant, err := c.decide()
+		if err == nil {
+			origin.replaceGrant(grant)
+		}
+		return c.policy, grant, err
+	}
+	defer func() { origin.grant.End() }()
+	err := c.proxy.gate.Serve(c.w, c.r, toolgate.Call{Policy: c.policy, Grant: c.grant, Origin: origin, Record: &c.record, Renew: renew})
 	if failed, ok := errors.AsType[*toolgate.SendError](err); ok {
 		c.receipt = failed.Receipt
 	}
@@ -38,17 +46,26 @@ func (p *Proxy) GateOrigin(g *rules.Grant) toolgate.Origin {
 // gateOrigin sends the gate's requests, and adds up what the one log line says of them.
 type gateOrigin struct {
 	proxy      *Proxy
-	grant      *rules.Grant
 	protoMajor int
 
 	mu         sync.Mutex
+	grant      *rules.Grant
 	total      Record // its Stage is that of the latest request
 	lastFailed bool
 }
 
+func (o *gateOrigin) replaceGrant(grant *rules.Grant) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.grant.End()
+	o.grant = grant
+}
+
 // Send runs a request as a call of its own, whose client is a pipe.
 func (o *gateOrigin) Send(ctx context.Context, r toolgate.Request) (*http.Response, error) {
+	o.mu.Lock()
 	grant, err := o.grant.ForGate(r.Read, r.Limits)
+	o.mu.Unlock()
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
 		return nil, &toolgate.SendError{Refusal: refused}
 	} else if err != nil {

@@ -1,7 +1,9 @@
 package service
 
 import (
+	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/store"
+	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/internal/tools"
 	"github.com/postern-proxy/postern/proxy"
@@ -10,7 +12,7 @@ import (
 )
 
 // openGate reads the lock file, if any route needs it, and finds now what would refuse every call later.
-func openGate(policy *rules.Policy, shared store.Store) (*toolgate.Gate, error) {
+func openGate(policy *rules.Policy, shared store.Store, desk *approval.Desk) (*toolgate.Gate, error) {
 	gated, path := policy.Gated(), ""
 	if len(gated) > 0 {
 		path = policy.LockFile()
@@ -24,11 +26,14 @@ func openGate(policy *rules.Policy, shared store.Store) (*toolgate.Gate, error) 
 			return nil, err
 		}
 	}
-	return toolgate.New(shared, lock), nil
+	return toolgate.New(shared, lock, desk), nil
 }
 
 // Gate is the tool gate, with the pins that were in the lock file when the Service opened.
 func (s *Service) Gate() *toolgate.Gate { return s.gate }
+
+// Observe takes the record of a call that reached the Gate by no listener.
+func (s *Service) Observe(r *telemetry.Record) { s.observe(r) }
 
 // GateOrigin reaches the MCP endpoint of a Grant's route, for a command that has no listener. It lasts until Close.
 func (s *Service) GateOrigin(g *rules.Grant) (toolgate.Origin, error) {
@@ -44,6 +49,7 @@ func (s *Service) GateOrigin(g *rules.Grant) (toolgate.Origin, error) {
 
 // newProxy returns a proxy that can reach neither the reserved addresses nor Vault. The caller closes its pool.
 func (s *Service) newProxy(reserved []string) (*proxy.Proxy, *resolver.Pool, error) {
+	reserved = append(reserved, s.pageAddresses()...)
 	if vault := s.credentials.VaultAddress(); vault != "" {
 		reserved = append(reserved, vault)
 	}

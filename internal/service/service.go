@@ -4,6 +4,7 @@ package service
 import (
 	"context"
 	"errors"
+	stdlog "log"
 	"net"
 	"net/http"
 	"sync"
@@ -11,12 +12,14 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/certs"
+	"github.com/postern-proxy/postern/internal/admin"
 	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/audit"
 	"github.com/postern-proxy/postern/internal/hatch"
 	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
+	"github.com/postern-proxy/postern/internal/webhook"
 	"github.com/postern-proxy/postern/mitm"
 	"github.com/postern-proxy/postern/resolver"
 	"github.com/postern-proxy/postern/rules"
@@ -36,6 +39,8 @@ type Service struct {
 	audit       *audit.Log
 	desk        *approval.Desk
 	hatch       *hatch.Server
+	page        page
+	webhook     *webhook.Sender
 	ready       atomic.Bool
 
 	mu    sync.Mutex
@@ -51,7 +56,7 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 	}
 	shared, record := new(store.Memory), audit.Open(settings.StateDir)
 	desk := &approval.Desk{Store: shared, Audit: record}
-	gate, err := openGate(policy, shared)
+	gate, err := openGate(policy, shared, desk)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +74,14 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics, policy: policy,
 		gate: gate, store: shared, audit: record, desk: desk,
 	}
+	s.page.recent, s.page.spare = admin.NewRecent(policy), holdSparePort()
 	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
 		func() float64 { return float64(log.Dropped()) })
 	s.measureCA()
+	if err := s.startWebhook(); err != nil {
+		s.Close()
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -82,6 +92,10 @@ func (s *Service) Close() {
 	}
 	for _, pool := range s.pools {
 		pool.Close()
+	}
+	s.page.spare.close()
+	if s.webhook != nil {
+		s.webhook.Close()
 	}
 	s.audit.Close()
 	s.authority.Close()
@@ -124,6 +138,9 @@ func (s *Service) Serve(ctx context.Context, listeners *Listeners, drain time.Du
 	if listeners.Metrics != nil {
 		run(func() error { return serveHTTP(background, listeners.Metrics, s.metrics.Handler(s.ready.Load)) })
 	}
+	if listeners.Admin != nil {
+		run(func() error { return s.servePage(background, listeners.Admin) })
+	}
 	s.ready.Store(true)
 
 	<-ctx.Done()
@@ -146,10 +163,12 @@ func (s *Service) observe(r *telemetry.Record) {
 	s.metrics.Observe(r)
 	s.log.Observe(r)
 	s.audit.Observe(r)
+	s.page.recent.Observe(r)
 }
 
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	server.ErrorLog = stdlog.New(panicsOnly{}, "", 0)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
+	"github.com/postern-proxy/postern/rules"
 )
 
 const (
@@ -20,7 +21,10 @@ const (
 	versionHeader = "Mcp-Protocol-Version"
 )
 
-var errNoAnswer = &refusal.Error{Code: refusal.OriginBrokeOff, What: "the call ended with no answer", Cause: "no answer"}
+var (
+	errNoAnswer = &refusal.Error{Code: refusal.OriginBrokeOff, What: "the call ended with no answer", Cause: "no answer"}
+	errHungUp   = &refusal.Error{Code: refusal.ApprovalRequired, What: "this call did not run: the client or the server ended first", Cause: "the session ended"}
+)
 
 // exchange takes one message through the gate, or with nil opens the listening stream. A request gets exactly one answer.
 func (c *client) exchange(ctx context.Context, m *mcp.Message, text []byte) {
@@ -38,7 +42,7 @@ func (c *client) exchange(ctx context.Context, m *mcp.Message, text []byte) {
 	}}
 	s := c.server
 	grant := s.policy.GateGrant(c.caller, s.route)
-	err := s.Service().Gate().Serve(w, request, toolgate.Call{Policy: s.policy, Grant: grant, Origin: s, Record: &record})
+	err := s.Service().Gate().Serve(w, request, toolgate.Call{Policy: s.policy, Grant: grant, Origin: s, Record: &record, Renew: c.renew})
 	w.finish()
 	refused, _ := errors.AsType[*refusal.Error](err)
 	if refused != nil && m != nil {
@@ -53,6 +57,15 @@ func (c *client) exchange(ctx context.Context, m *mcp.Message, text []byte) {
 		answer = errorAnswer(nil, cmp.Or(refused, errNoAnswer))
 	}
 	c.answer(ctx, m, answer)
+}
+
+// renew lets no write start once the input has ended, though calls in progress get time to finish.
+func (c *client) renew() (*rules.Policy, *rules.Grant, error) {
+	if c.listening.Err() != nil {
+		return nil, nil, errHungUp
+	}
+	s := c.server
+	return s.policy, s.policy.GateGrant(c.caller, s.route), nil
 }
 
 // request gives a message the headers that its client would have sent over HTTP.
@@ -88,7 +101,7 @@ func (c *client) record() telemetry.Record {
 
 func (c *client) log(record *telemetry.Record) {
 	record.End()
-	c.server.running.Log.Observe(record)
+	c.server.Service().Observe(record)
 }
 
 // refuse answers a line that does not get as far as the gate.

@@ -32,11 +32,16 @@ type outcome struct {
 
 // ask sends a request, under an id that no client can guess, and waits for its result.
 func (l *link) ask(ctx context.Context, method string, params mcp.Object, limits rules.Limits) (outcome, error) {
+	return l.askWith(ctx, method, params, nil, limits)
+}
+
+// askWith is ask for a tool, whose schema may mirror arguments in headers.
+func (l *link) askWith(ctx context.Context, method string, params, inputSchema mcp.Object, limits rules.Limits) (outcome, error) {
 	if len(l.meta) > 0 {
 		params["_meta"] = map[string]any(l.meta)
 	}
 	id := "postern-" + rand.Text()
-	request := l.post(&mcp.Message{ID: id, Method: method, Params: params}, nil, limits)
+	request := l.post(&mcp.Message{ID: id, Method: method, Params: params}, inputSchema, limits)
 	for range maxResumes {
 		in, err := l.open(ctx, request, limits.Response)
 		if err != nil {

@@ -17,8 +17,13 @@ type action struct {
 
 // callTool is the path of one tools/call. Nothing of it reaches the server before the last step.
 func (x *exchange) callTool() error {
-	if x.route.MCP().Expose == rules.Handles && x.message.Params.Text("name") == findActions {
+	if x.findsActions() {
 		return x.findActions()
+	}
+	if c, err := x.takeContinuation(); err != nil {
+		return err
+	} else if c != nil {
+		return x.proceed(c)
 	}
 	a, err := x.resolve()
 	if err != nil {
@@ -30,10 +35,14 @@ func (x *exchange) callTool() error {
 	if err := x.checkPin(a.tool); err != nil {
 		return err
 	}
-	if err := approve(a); err != nil {
-		return err
+	if a.tool.Class != rules.Read {
+		return x.write(a)
 	}
-	return x.send(a)
+	return x.send(a, pick(x.message.Params, "_meta", "inputResponses", "requestState"))
+}
+
+func (x *exchange) findsActions() bool {
+	return x.route.MCP().Expose == rules.Handles && x.message.Params.Text("name") == findActions
 }
 
 // resolve finds the tool that the client means.
@@ -63,9 +72,6 @@ func (x *exchange) resolve() (action, error) {
 // note names the tool in the log, as the lock file spells it.
 func (x *exchange) note(tool *tools.Tool) {
 	x.Record.Tool, x.Record.Class = tool.Name, tool.Class
-	if tool.Class != rules.Read {
-		x.Record.Write.Caller = x.Grant.Caller().ID()
-	}
 }
 
 func (x *exchange) checkArguments(a action) error {
@@ -92,18 +98,21 @@ func (x *exchange) checkPin(tool *tools.Tool) error {
 	return err
 }
 
-func approve(a action) error {
-	if a.tool.Class == rules.Read {
-		return nil
+// checkPinAsWriter is checkPin with the credential that a write carries, which may be shown other tools.
+func (x *exchange) checkPinAsWriter(tool *tools.Tool) error {
+	ctx, cancel := x.timed(tool.Limits.Timeout)
+	defer cancel()
+	writer := x.link
+	writer.writes = true
+	offered, err := x.listings.compare(ctx, &writer)
+	if err == nil && !offered.has(tool) {
+		return errStale()
 	}
-	return &refusal.Error{
-		Code: refusal.ApprovalRequired, Key: "routes[].mcp.overrides",
-		What: "the tool's class is " + string(a.tool.Class) + " and only reads run unattended, so it did not run",
-	}
+	return blame(ctx, err)
 }
 
-func (x *exchange) send(a action) error {
-	params := pick(x.message.Params, "_meta", "inputResponses", "requestState")
+// send adds the action to the other params of its call.
+func (x *exchange) send(a action, params mcp.Object) error {
 	params["name"], params["arguments"] = a.tool.Name, map[string]any(a.arguments)
 	request := x.link.post(&mcp.Message{ID: x.message.ID, Method: methodCall, Params: params}, a.tool.Definition.Object("inputSchema"), a.tool.Limits)
 	request.Read = a.tool.Class == rules.Read

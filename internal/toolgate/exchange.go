@@ -21,11 +21,14 @@ import (
 type exchange struct {
 	Call
 	*server
+	gate    *Gate
 	store   store.Store
 	r       *http.Request
 	link    link
 	reply   reply
 	message *mcp.Message // nil for GET and DELETE
+	sent    *write       // nil unless the call is a write that was let through
+	arrived time.Time
 	// began is when the call's timeout started. A wait for a person moves it on.
 	began   time.Time
 	receipt refusal.Receipt
@@ -33,10 +36,10 @@ type exchange struct {
 	lent sync.WaitGroup
 }
 
-func newExchange(store store.Store, s *server, w http.ResponseWriter, r *http.Request, c Call) *exchange {
-	keyed := c.Grant.Displaces("Authorization")
+func newExchange(g *Gate, s *server, w http.ResponseWriter, r *http.Request, c Call) *exchange {
+	keyed, now := c.Grant.Displaces("Authorization"), time.Now()
 	return &exchange{
-		Call: c, server: s, store: store, r: r, began: time.Now(),
+		Call: c, server: s, gate: g, store: g.store, r: r, arrived: now, began: now,
 		link:  link{origin: c.Origin, header: upstreamHeader(r.Header, keyed), keyed: keyed, changed: s.listings.drop},
 		reply: reply{w: w, record: c.Record, patience: s.route.Limits().Timeout},
 	}
@@ -72,6 +75,11 @@ func (x *exchange) post() (err error) {
 		return err
 	}
 	x.link.meta = identity(m)
+	if m.Method == methodCancel {
+		if err := x.noteCancellation(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case m.IsNotification():
 		return x.notify(x.link.post(m, nil, limits))

@@ -33,7 +33,7 @@ func serverMayAsk(policy *rules.MCP, method string) bool {
 
 func serverMayNotify(policy *rules.MCP, method string) bool {
 	switch method {
-	case toolsChanged, "notifications/progress", "notifications/message", "notifications/cancelled",
+	case toolsChanged, "notifications/progress", "notifications/message", methodCancel,
 		"notifications/elicitation/complete", "notifications/subscriptions/acknowledged":
 		return true
 	case "notifications/resources/list_changed", "notifications/resources/updated":

@@ -57,7 +57,7 @@ func newSite(t testing.TB, settings string) *site {
 	}
 	lock := &tools.Lock{}
 	lock.Set("s", pins)
-	return &site{gate: New(&store.Memory{}, lock), policy: policy, tools: `{"tools":` + string(mcp.Append(nil, listed)) + `}`, seen: map[string]int{}}
+	return &site{gate: New(&store.Memory{}, lock, nil), policy: policy, tools: `{"tools":` + string(mcp.Append(nil, listed)) + `}`, seen: map[string]int{}}
 }
 
 // origin lasts only as long as its Grant, as the proxy's does.
@@ -99,7 +99,7 @@ func (s *site) send(ctx context.Context, body string, header http.Header) string
 	caller, _ := s.policy.Identify(netip.MustParseAddr("127.0.0.1"))
 	grant, w := s.policy.GateGrant(caller, s.policy.Gated()[0]), httptest.NewRecorder()
 	defer grant.End()
-	if err := s.gate.Serve(w, r.WithContext(ctx), Call{s.policy, grant, origin{s, grant}, &telemetry.Record{}}); err != nil {
+	if err := s.gate.Serve(w, r.WithContext(ctx), Call{Policy: s.policy, Grant: grant, Origin: origin{s, grant}, Record: &telemetry.Record{}}); err != nil {
 		return err.Error()
 	}
 	return w.Body.String()

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
@@ -45,17 +46,23 @@ type Call struct {
 	Origin Origin
 	// Record gets the status, the sizes, the tool and any refusal that the gate delivers itself.
 	Record *telemetry.Record
+	// Renew identifies the caller again under the policy now in force, and grants the call afresh.
+	// From then on, Origin sends under that Grant. The gate asks just before it sends a write.
+	Renew func() (*rules.Policy, *rules.Grant, error)
 }
 
 // Gate serves every gated route.
 type Gate struct {
 	store   store.Store
 	lock    *tools.Lock
+	desk    *approval.Desk
 	servers sync.Map // a route's name to its *server
 }
 
-// New returns a Gate that admits the tools pinned in lock.
-func New(store store.Store, lock *tools.Lock) *Gate { return &Gate{store: store, lock: lock} }
+// New returns a Gate that admits the tools pinned in lock. With no desk, it refuses every call that is not a read.
+func New(store store.Store, lock *tools.Lock, desk *approval.Desk) *Gate {
+	return &Gate{store: store, lock: lock, desk: desk}
+}
 
 // Serve answers one request to an MCP endpoint. An error is for the caller to
 // deliver: as an HTTP refusal if nothing was written, and otherwise as a cut.
@@ -68,9 +75,16 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, c Call) error {
 	if err != nil {
 		return err
 	}
-	x := newExchange(g.store, server, w, r, c)
+	x := newExchange(g, server, w, r, c)
 	defer x.lent.Wait()
-	return x.conclude(x.serve())
+	err = x.conclude(x.serve())
+	if x.triesToWrite() {
+		c.Record.Write.Caller = x.Grant.Caller().ID()
+	}
+	if x.sent != nil && x.sent.run != nil {
+		x.finish()
+	}
+	return err
 }
 
 // server is what the gate keeps for one route.
@@ -80,6 +94,15 @@ type server struct {
 	listings  *listings
 	// maxRequest is the largest of the route's and its tools' limits: the tool is unknown until the body is read.
 	maxRequest int64
+}
+
+// pinned returns a tool, unless its pin is no longer the one given.
+func (s *server) pinned(name, pin string) (*tools.Tool, error) {
+	tool := s.catalogue.Tool(name)
+	if tool == nil || tool.Pin.String() != pin {
+		return nil, errStale()
+	}
+	return tool, nil
 }
 
 func (g *Gate) serverFor(route *rules.Route) (*server, error) {

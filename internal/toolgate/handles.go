@@ -3,6 +3,7 @@ package toolgate
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"maps"
 	"slices"
 	"time"
 
@@ -54,6 +55,15 @@ func (x *exchange) resolveHandle(name string, outer mcp.Object) (action, error) 
 			What: "tools are not called by name here; get a handle from " + findActions + ", and pass it to " + readAction + " or " + runAction,
 		}
 	}
+	if name == runAction {
+		// Some models fill in every parameter, and leave those that they do not mean empty.
+		if id := outer.Text("approval"); id != "" {
+			return x.resolveApproval(id, outer)
+		} else if outer["approval"] == nil || outer["approval"] == "" {
+			outer = maps.Clone(outer)
+			delete(outer, "approval")
+		}
+	}
 	if len(pick(outer, "handle", "arguments")) != len(outer) {
 		return action{}, errArguments(name + " takes only handle and arguments; the action's parameters go inside arguments")
 	}
@@ -70,6 +80,14 @@ func (x *exchange) resolveHandle(name string, outer mcp.Object) (action, error) 
 		arguments, err = tool.RealNames(arguments)
 	}
 	return action{tool, arguments}, err
+}
+
+func (x *exchange) resolveApproval(id string, outer mcp.Object) (action, error) {
+	arguments, err := innerArguments(outer["arguments"])
+	if err != nil || len(arguments) > 0 || outer.Text("handle") != "" || len(pick(outer, "approval", "handle", "arguments")) != len(outer) {
+		return action{}, errArguments("approval goes alone: it runs the call that was approved, with the arguments that it had")
+	}
+	return x.recall(id)
 }
 
 // innerArguments also takes an object written as a JSON string, which some models send for an open object.

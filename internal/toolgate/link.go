@@ -43,6 +43,7 @@ type link struct {
 	header  http.Header
 	meta    mcp.Object // what a stateless client says of itself
 	keyed   bool       // Postern holds the credential
+	writes  bool       // every request carries the write credential
 	changed func()     // called when the server announces that its tools changed
 }
 
@@ -53,7 +54,7 @@ func (l *link) stateless() bool {
 func (l *link) bodiless(method string, limits rules.Limits) Request {
 	h := l.header.Clone()
 	h["Accept"] = []string{typeJSON + ", " + typeEvents}
-	return Request{Method: method, Header: h, Read: true, Limits: limits}
+	return Request{Method: method, Header: h, Read: !l.writes, Limits: limits}
 }
 
 func (l *link) post(m *mcp.Message, inputSchema mcp.Object, limits rules.Limits) Request {

@@ -118,8 +118,17 @@ func (l *listings) fetch(ctx context.Context, who viewer) (*listing, error) {
 		return nil, context.Canceled
 	}
 	defer lender.lent.Done()
+	current, err := l.compare(ctx, &lender.link)
+	if err == nil {
+		l.keep(who, current)
+	}
+	return current, err
+}
+
+// compare lists the server's tools, and holds them against their pins.
+func (l *listings) compare(ctx context.Context, server *link) (*listing, error) {
 	current := &listing{unchanged: map[*tools.Tool]bool{}, started: time.Now(), epoch: l.epoch.Load()}
-	definitions, err := lender.link.list(ctx, l.route.Limits())
+	definitions, err := server.list(ctx, l.route.Limits())
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +139,6 @@ func (l *listings) fetch(ctx context.Context, who viewer) (*listing, error) {
 			current.unchanged[tool] = !repeated && tools.PinOf(definition) == tool.Pin
 		}
 	}
-	l.keep(who, current)
 	return current, nil
 }
 

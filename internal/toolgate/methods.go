@@ -1,6 +1,7 @@
 package toolgate
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -17,10 +18,12 @@ const (
 	methodList       = "tools/list"
 	methodCall       = "tools/call"
 	methodListen     = "subscriptions/listen"
+	methodCancel     = "notifications/cancelled"
 
 	metaVersion      = "io.modelcontextprotocol/protocolVersion"
 	metaClient       = "io.modelcontextprotocol/clientInfo"
 	metaCapabilities = "io.modelcontextprotocol/clientCapabilities"
+	metaLogLevel     = "io.modelcontextprotocol/logLevel"
 )
 
 // admit refuses a request or notification that the route has not opened, and strips closed capabilities from the rest.
@@ -68,7 +71,7 @@ func clientMayAsk(policy *rules.MCP, m *mcp.Message) bool {
 
 func clientMayNotify(policy *rules.MCP, method string) bool {
 	switch method {
-	case "notifications/initialized", "notifications/cancelled", "notifications/progress":
+	case "notifications/initialized", methodCancel, "notifications/progress":
 		return true
 	case "notifications/roots/list_changed":
 		return policy.Roots
@@ -98,6 +101,18 @@ func checkInput(policy *rules.MCP, result mcp.Object) error {
 // identity is the part of a stateless request that says who is asking, which the gate's own requests repeat.
 func identity(m *mcp.Message) mcp.Object {
 	return pick(m.Params.Object("_meta"), metaVersion, metaClient, metaCapabilities)
+}
+
+// protocolMeta is the part of a request's _meta that the protocol itself defines.
+func protocolMeta(m *mcp.Message) mcp.Object {
+	meta := identity(m)
+	for key, value := range pick(m.Params.Object("_meta"), "progressToken", metaLogLevel) {
+		switch value.(type) {
+		case string, json.Number:
+			meta[key] = value
+		}
+	}
+	return meta
 }
 
 // pick copies the named members that o has.

@@ -110,6 +110,11 @@ func (x *exchange) relayAnswer(in *incoming, event mcp.Event, m *mcp.Message) (e
 	if err := x.filterResult(x.message.Method, m.Result); err != nil {
 		return err
 	}
+	if x.sent != nil {
+		if err := x.noteAnswer(m); err != nil {
+			return err
+		}
+	}
 	if in.events == nil {
 		return x.reply.message(http.StatusOK, m)
 	}

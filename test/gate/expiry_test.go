@@ -58,7 +58,7 @@ func TestAHandleExpiresAfterTenMinutes(t *testing.T) {
 	rig.Check(t, err)
 
 	synctest.Test(t, func(t *testing.T) {
-		p := inProcess{toolgate.New(new(store.Memory), lock), policy, policy.GateGrant(caller, policy.Gated()[0]), NewServer(site.Dialect)}
+		p := inProcess{toolgate.New(new(store.Memory), lock, nil), policy, policy.GateGrant(caller, policy.Gated()[0]), NewServer(site.Dialect)}
 		agent := Connect(t, &sdk.StreamableClientTransport{Endpoint: site.Endpoint, HTTPClient: &http.Client{Transport: p}}, Stateless, nil)
 		handle := agent.Handle("get_note")
 		time.Sleep(10*time.Minute - time.Second)

@@ -6,6 +6,7 @@
 package gate
 
 import (
+	"cmp"
 	"os/exec"
 	"testing"
 
@@ -54,6 +55,7 @@ type Site struct {
 type Config struct {
 	MCP   string   // the inside of the route's `mcp: {}`
 	Route []string // more settings of the route, a line each
+	Hold  string   // approvals.hold, which is short unless this is set
 	After string   // more routes, then more top-level keys
 }
 
@@ -69,7 +71,7 @@ func NewSite(t *testing.T, d Dialect) *Site {
 func (s *Site) Start(c Config) *Site {
 	s.t.Helper()
 	settings := append([]string{"name: notes", "paths: [/mcp]", s.Lab.Key(), "mcp: {" + c.MCP + "}"}, c.Route...)
-	config := "routes:\n" + s.Origin.Route(settings...) + c.After
+	config := "routes:\n" + s.Origin.Route(settings...) + c.After + "\napprovals: {hold: " + cmp.Or(c.Hold, "1ms") + "}\n"
 	s.Lab.Configure(config)
 	pin := exec.CommandContext(s.t.Context(), testenv.Postern(s.t), "tools", "pin", "--yes")
 	pin.Dir, pin.Env = s.Lab.Dir, []string{"HOME=" + s.Lab.Dir, "GORACE=atexit_sleep_ms=0"}

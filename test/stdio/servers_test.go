@@ -42,7 +42,7 @@ func TestFilesystemServerReadsAndItsWritesAreStopped(t *testing.T) {
 		return
 	}
 	note := s.Write("work/note", "the first text")
-	s.configure("", node, script, s.work)
+	s.configure("approvals: {hold: 1ms}", node, script, s.work)
 	s.want(0, "tools pin --yes")
 	session := s.connect("", nil)
 	rig.Equal(t, "read", byHandle(t, session, "read_action", "read_text_file", map[string]any{"path": note}), "the first text")

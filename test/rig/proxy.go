@@ -40,10 +40,14 @@ func (l *Lab) Configure(config string) {
 	if l.Transparent != "" {
 		transparent = strconv.Quote(l.Transparent)
 	}
-	l.Write("postern.yaml", fmt.Sprintf(`listen: {proxy: "127.0.0.1:0", metrics: "127.0.0.1:0", transparent: [%s]}
+	admin := ""
+	if l.Admin != "" {
+		admin = ", admin: " + strconv.Quote(l.Admin)
+	}
+	l.Write("postern.yaml", fmt.Sprintf(`listen: {proxy: "127.0.0.1:0", metrics: "127.0.0.1:0", transparent: [%s]%s}
 state_dir: state
 upstream: {ca_file: %q, dns: [%q], %s}
-%s`, transparent, l.CA.File, l.DNS.Address, l.Upstream, config))
+%s`, transparent, admin, l.CA.File, l.DNS.Address, l.Upstream, config))
 }
 
 // Start runs the proxy with config, as Configure completes it.
@@ -121,6 +125,14 @@ func (p *Proxy) Stop() {
 func (p *Proxy) Restart() {
 	p.t.Helper()
 	p.Stop()
+	p.checkHealth()
+	p.start()
+}
+
+// Crash is Restart by SIGKILL.
+func (p *Proxy) Crash() {
+	p.t.Helper()
+	p.process.Kill()
 	p.checkHealth()
 	p.start()
 }

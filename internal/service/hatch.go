@@ -1,12 +1,10 @@
 package service
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
 
-	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/hatch"
 )
 
@@ -22,6 +20,6 @@ func (s *Service) OpenHatch(kind hatch.Kind) {
 // ownerHandlers is all that the owner can ask for on the socket.
 func (s *Service) ownerHandlers() http.Handler {
 	mux := http.NewServeMux()
-	hatch.MountApprovals(mux, s.desk, func(approval.Person) (string, error) { return "", errors.New("there is no page") })
+	hatch.MountApprovals(mux, s.desk, s.PageLink)
 	return mux
 }

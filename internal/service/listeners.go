@@ -17,6 +17,7 @@ type Listeners struct {
 	DNSPackets  net.PacketConn
 	DNSStreams  net.Listener
 	Metrics     net.Listener
+	Admin       net.Listener
 }
 
 // Listen opens the listeners that a config names: all of them, or none.
@@ -34,6 +35,7 @@ func Listen(config rules.Listen) (*Listeners, error) {
 		return listener
 	}
 	l := &Listeners{Proxy: open("proxy", config.Proxy), DNSStreams: open("dns", config.DNS), Metrics: open("metrics", config.Metrics)}
+	l.Admin = open("admin", config.Admin)
 	for _, address := range config.Transparent {
 		l.Transparent = append(l.Transparent, open("transparent", address))
 	}
@@ -75,6 +77,7 @@ func (l *Listeners) All() iter.Seq2[string, net.Listener] {
 		}
 		visit("dns", l.DNSStreams)
 		visit("metrics", l.Metrics)
+		visit("admin", l.Admin)
 	}
 }
 

@@ -33,6 +33,8 @@ type Lab struct {
 	Stdout *os.File
 	// Transparent, if set before Start, is the address of the transparent listener.
 	Transparent string
+	// Admin, if set before Start, is the address of the admin listener.
+	Admin string
 	// Upstream, if set before Start, holds more settings of the upstream key, as in `proxy: URL`.
 	Upstream string
 

@@ -35,9 +35,13 @@ type site struct {
 	list func(cursor string) string
 	// events, if set, are the stream that answers anything else.
 	events []string
+	// state, if set, gives the result or error of each tool that the gate calls for itself.
+	state func() string
 
-	mu   sync.Mutex
-	seen map[string]int // by method, with "" for the rest
+	mu       sync.Mutex
+	seen     map[string]int // by method, with "" for the rest
+	writes   int
+	lastCall string
 }
 
 func newSite(t testing.TB, settings string) *site {
@@ -66,8 +70,8 @@ type origin struct {
 	grant *rules.Grant
 }
 
-func (o origin) Send(_ context.Context, r Request) (*http.Response, error) {
-	if err := o.grant.Check(); err != nil {
+func (o origin) Send(ctx context.Context, r Request) (*http.Response, error) {
+	if err := cmp.Or(o.grant.Check(), ctx.Err()); err != nil {
 		return nil, err
 	}
 	m, err := mcp.ParseClient(r.Body)
@@ -76,15 +80,24 @@ func (o origin) Send(_ context.Context, r Request) (*http.Response, error) {
 	}
 	o.mu.Lock()
 	o.seen[m.Method]++
+	if m.Method == methodCall {
+		o.lastCall = string(r.Body)
+		if !r.Read {
+			o.writes++
+		}
+	}
 	o.mu.Unlock()
 	kind, body := typeJSON, ranResult
-	if m.Method == methodList {
+	switch {
+	case m.Method == methodList:
 		result := ""
 		if o.list != nil {
 			result = o.list(m.Params.Text("cursor"))
 		}
 		body = fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,"result":%s}`, m.ID, cmp.Or(result, o.tools))
-	} else if o.events != nil {
+	case o.state != nil && r.Read:
+		body = fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,%s}`, m.ID, o.state())
+	case o.events != nil:
 		kind, body = typeEvents, strings.Join(o.events, "\n\n")+"\n\n"
 	}
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {kind}}, Body: io.NopCloser(strings.NewReader(body))}, nil
@@ -96,10 +109,14 @@ func (s *site) send(ctx context.Context, body string, header http.Header) string
 	if body == "" {
 		r.Method = http.MethodGet
 	}
-	caller, _ := s.policy.Identify(netip.MustParseAddr("127.0.0.1"))
-	grant, w := s.policy.GateGrant(caller, s.policy.Gated()[0]), httptest.NewRecorder()
+	renew := func() (*rules.Policy, *rules.Grant, error) {
+		caller, err := s.policy.Identify(netip.MustParseAddr("127.0.0.1"))
+		return s.policy, s.policy.GateGrant(caller, s.policy.Gated()[0]), err
+	}
+	policy, grant, _ := renew()
+	w := httptest.NewRecorder()
 	defer grant.End()
-	if err := s.gate.Serve(w, r.WithContext(ctx), Call{Policy: s.policy, Grant: grant, Origin: origin{s, grant}, Record: &telemetry.Record{}}); err != nil {
+	if err := s.gate.Serve(w, r.WithContext(ctx), Call{Policy: policy, Grant: grant, Origin: origin{s, grant}, Record: &telemetry.Record{}, Renew: renew}); err != nil {
 		return err.Error()
 	}
 	return w.Body.String()

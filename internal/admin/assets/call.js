@@ -21,10 +21,10 @@ function facts(call) {
     ["Time left", call.status === "pending" && countdown(call)],
     ["Decided", call.person && inline(`${clock(call.decided)} by ${call.person}`)],
     ["Result", call.result && inline(call.result)],
-    ["Target", call.target && inline(call.target), "wide"],
-    ["Digest", el("code", "digest", call.digest), "wide"],
+    ["Target", call.target && inline(call.target)],
+    ["Digest", el("code", "digest", call.digest)],
   ].filter(([, value]) => value);
-  return el("dl", "", ...pairs.map(([name, value, size]) => el("div", size, el("dt", "", name), el("dd", "", value))));
+  return el("dl", "", ...pairs.map(([name, value]) => el("div", "", el("dt", "", name), el("dd", "", value))));
 }
 
 function changes(call) {
@@ -35,6 +35,9 @@ function changes(call) {
   if (call.state !== null) return section("The target before this call", block(call.state));
   return section("Proposed change", el("p", "quiet", "There is no preview of this call. Judge it by its arguments."));
 }
+
+// Brief arguments, such as a path, come first, so that a long one does not push them out of sight.
+const isBrief = ({ name, text }) => !/[.[]/.test(name) && text.length < 200 && !text.includes("\n");
 
 function argument({ name, text, isString }) {
   const kind = !isString ? "JSON" : text ? "string" : "empty string";
@@ -90,10 +93,13 @@ export function renderCall(call, { onBack, onDecided, onError }) {
     button("← All calls", "back", onBack),
     el("h2", "", inline(call.action), badge(call.class), !waiting && badge(call.status)),
     facts(call),
-    texts.some(hasHidden) && el("p", "warning", "This call has hidden characters. Each is shown by its code, like ", inline("\x7fu200b"), "."),
+    texts.some(hasHidden) && el("p", "warning", "This call has hidden characters. Each is shown as its code, in a box."),
     call.shortened && el("p", "warning", "The history keeps only the start of a long text, so what is below is incomplete."),
     changes(call),
-    el("section", "", el("h3", "", "Arguments"), ...call.arguments.map(argument)),
+    el("section", "", el("h3", "", "Arguments"), ...call.arguments.toSorted((a, b) => isBrief(b) - isBrief(a)).map(argument)),
     waiting && button("Download the bytes that the digest covers", "link", () => download(call).catch(onError)));
+  if (body.querySelector(".gap")) {
+    body.querySelector("dl").after(el("p", "warning", "A long text is folded. Both its ends are below, and its middle opens on request."));
+  }
   return waiting ? [body, decision(call, onDecided)] : [body];
 }

@@ -71,7 +71,7 @@ function addRow(call) {
   const state = call.status === "pending" ? countdown(call) : el("span", "", clock(call.decided));
   const row = button("", "row", () => open(call.digest).catch(report));
   row.append(inline(call.action, "name"), badge(view === "pending" ? call.class : call.status),
-    inline(`${call.sandbox} → ${call.route}`, "quiet"), el("span", "state quiet", state));
+    inline([...new Set([call.sandbox, call.route])].join(" → "), "quiet"), el("span", "state quiet", state));
   listed.set(call.digest, row);
   $("list").append(el("li", "", row));
 }
@@ -141,7 +141,7 @@ function listRecent(records) {
 function tick() {
   for (const node of document.querySelectorAll(".left")) {
     const seconds = Math.max(0, Math.floor((new Date(node.dataset.expires) - Date.now() - skew) / 1000));
-    node.textContent = `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
+    node.textContent = `${Math.floor(seconds / 60)}m ${String(seconds % 60).padStart(2, "0")}s`;
   }
 }
 
@@ -180,7 +180,9 @@ $("signout").onclick = () => api("DELETE", "session").then(() => {
   session.clear();
   location.reload();
 }, report);
-$("detail").onkeydown = ({ key }) => key === "Escape" && back();
+$("detail").onkeydown = ({ key }) => {
+  if (key === "Escape") back();
+};
 $("list").onkeydown = (event) => {
   const item = event.target.closest("li");
   const next = { ArrowDown: item?.nextSibling, ArrowUp: item?.previousSibling }[event.key];

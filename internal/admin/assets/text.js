@@ -3,7 +3,7 @@ const MARK = "\x7f";
 const ESCAPE = /\x7f(u[0-9a-f]{4}|x[0-9a-f]{2})/;
 const SHORT = { u0009: "\\t", u000a: "\\n", u000d: "\\r" };
 const KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
-const HEAD = { lines: 120, size: 8000 };
+const HEAD = { lines: 200, size: 12_000 };
 const TAIL = { lines: 20, size: 1500 };
 const MORE = { lines: 1000, size: 50_000 };
 
@@ -49,8 +49,9 @@ function rows(text, from, to, isDiff) {
     const start = from && text.lastIndexOf("\n", from - 1) + 1;
     const feed = text.indexOf("\n", from);
     const ends = feed >= 0 && feed < to;
-    const line = text.slice(from + (isDiff && from === start), ends ? feed : to);
-    const row = el("div", isDiff ? KINDS[text[start]] : ends && "ends", inline(line));
+    const line = text.slice(from + (isDiff && from === start && text[start] !== "@"), ends ? feed : to);
+    const marksEnd = ends && (!isDiff || line.endsWith(" "));
+    const row = el("div", isDiff && KINDS[text[start]], inline(line, marksEnd ? "ends" : ""));
     if (isDiff) row.prepend(el("span", "sign", text[start].replace(/[@\\]/, " ")));
     nodes.push(row);
     from = ends ? feed + 1 : to;

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -140,7 +141,7 @@ func (c *call) restoreRequest(arguments []byte, state targetState) error {
 	if err := json.Unmarshal(arguments, &held); err != nil {
 		return err
 	}
-	body := append(held.Binary, held.Body...)
+	body := slices.Concat(held.Binary, []byte(held.Body))
 	c.r = c.r.WithContext(c.r.Context())
 	c.r.Header, c.r.Trailer = held.Header, nil
 	c.r.Body, c.r.ContentLength = heldBody{bytes.NewReader(body)}, int64(len(body))

@@ -134,9 +134,13 @@ func TestHostileArgumentsStayTextAndLiveUpdatesMoveNothing(t *testing.T) {
 	const places = `JSON.stringify([document.activeElement.className, ...[...document.querySelectorAll("li:nth-child(2), .approve")].map(e => e.getBoundingClientRect())])`
 	before := b.eval(places)
 	s.run("approvals", "deny", digest)
-	post("third")
+	post(strings.Repeat("😀\u200b", 50_000) + "the end of one line")
 	b.sees("li:first-child .gone", "")
 	b.sees("li:nth-child(3)", "POST")
 	rig.Equal(t, "focus and places", b.eval(places), before)
+	b.click("li:nth-child(3) .row")
+	b.sees(".block", "the end of one line")
+	rig.Equal(t, "a fold cuts no character",
+		b.eval(`[...document.querySelectorAll(".block .exact")].every(e => e.textContent.isWellFormed() && !e.textContent.includes("\x7f"))`), "true")
 	rig.Equal(t, "calls that reached the origin", len(api.Requests()), 0)
 }

@@ -98,6 +98,7 @@ export function renderCall(call, { onBack, onDecided, onError }) {
     changes(call),
     el("section", "", el("h3", "", "Arguments"), ...call.arguments.toSorted((a, b) => isBrief(b) - isBrief(a)).map(argument)),
     waiting && button("Download the bytes that the digest covers", "link", () => download(call).catch(onError)));
+  body.tabIndex = 0; // so that keys scroll it
   if (body.querySelector(".gap")) {
     body.querySelector("dl").after(el("p", "warning", "A long text is folded. Both its ends are below, and its middle opens on request."));
   }

@@ -118,7 +118,7 @@ async function open(digest) {
   choose(digest);
   $("detail").append(...renderCall(call, { onBack: back, onError: report, onDecided: (status) => retire(row, status) }));
   tick();
-  $("detail").focus();
+  $("detail").firstChild.focus();
 }
 
 function back() {

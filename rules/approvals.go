@@ -51,6 +51,8 @@ type Admin struct {
 	CertFile, KeyFile string
 	ACME              *ACME
 	OIDC              *OIDC
+	// ControlKeys sign requests to the control API. Any of them is accepted, which lets them rotate.
+	ControlKeys []Secret
 }
 
 // ACME gets the admin listener a certificate for its URL's host.
@@ -72,11 +74,12 @@ type OIDC struct {
 
 type adminConfig struct {
 	strictyaml.Line
-	URL      serverURL `yaml:"url"`
-	CertFile string    `yaml:"cert_file,path"`
-	KeyFile  string    `yaml:"key_file,path"`
-	ACME     *ACME     `yaml:"acme,switch"`
-	OIDC     *struct {
+	URL         serverURL      `yaml:"url"`
+	CertFile    string         `yaml:"cert_file,path"`
+	KeyFile     string         `yaml:"key_file,path"`
+	ACME        *ACME          `yaml:"acme,switch"`
+	ControlKeys []secretConfig `yaml:"control_keys,filled"`
+	OIDC        *struct {
 		Issuer       serverURL     `yaml:"issuer"`
 		ClientID     string        `yaml:"client_id"`
 		ClientSecret *secretConfig `yaml:"client_secret,filled"`
@@ -86,6 +89,13 @@ type adminConfig struct {
 
 func (c adminConfig) compile(listen Listen) (a Admin, err error) {
 	a = Admin{URL: c.URL.url, CertFile: c.CertFile, KeyFile: c.KeyFile, ACME: c.ACME}
+	for _, config := range c.ControlKeys {
+		key, err := config.compileShared()
+		if err != nil {
+			return a, err
+		}
+		a.ControlKeys = append(a.ControlKeys, key)
+	}
 	secure := c.CertFile != "" || c.ACME != nil
 	switch {
 	case (c.CertFile == "") != (c.KeyFile == "") || c.CertFile != "" && c.ACME != nil:

@@ -80,6 +80,10 @@ func TestASlipInTheConfigIsRefusedWithItsLineAndCause(t *testing.T) {
 		{route + "listen: {admin: '0.0.0.0:9465'}", "needs a url and TLS"},
 		{route + "approvals: {webhook: {url: 'https://h.test'}}", "both url and key"},
 		{route + "    confirm: websocket\n", "cannot be confirmed"},
+		{route + "    limits: {rate: 50}\n", "such as 50/s"},
+		{route + "    limits: {concurrency: -1}\n", "concurrency \"-1\""},
+		{route + "store: {redis: '10.0.0.5:6379'}", "expected a URL"},
+		{route + "sandboxes: [{name: s, jwt: {issuer: i, audience: a}}]", "a scope or a subject"},
 		{"routes: &r [{<<: &m {<<: *m}}]", "expands to more"},
 	} {
 		if _, err := rules.Parse([]byte(tc.config), "/etc"); err == nil || !strings.Contains(err.Error(), tc.want) {

@@ -22,7 +22,7 @@ type Grant struct {
 
 // Scope is one sandbox, route and target. Calls share a connection within a Scope and never across.
 type Scope struct {
-	source netip.Addr
+	party  party
 	route  *Route
 	target Target
 }
@@ -67,7 +67,7 @@ func (g *Grant) Limits() Limits {
 func (g *Grant) Credential() *Credential { return g.credential }
 
 // Scope is the key under which the call's connection may be pooled.
-func (g *Grant) Scope() Scope { return Scope{g.call.caller.source, g.route, g.call.target} }
+func (g *Grant) Scope() Scope { return Scope{g.call.caller.party, g.route, g.call.target} }
 
 // IsWebSocket reports whether the call asks for a WebSocket.
 func (g *Grant) IsWebSocket() bool { return g.call.method == webSocket }

@@ -40,7 +40,7 @@ func (p *Policy) Secrets() []Secret {
 
 // OwnSecrets lists the secrets that Postern uses itself and sends to no origin.
 func (s Settings) OwnSecrets() []Secret {
-	all := []Secret{s.UserIDKey, s.Approvals.WebhookKey}
+	all := append([]Secret{s.UserIDKey, s.Approvals.WebhookKey, s.Store.Password}, s.Admin.ControlKeys...)
 	if s.Admin.OIDC != nil {
 		all = append(all, s.Admin.OIDC.ClientSecret)
 	}
@@ -52,7 +52,8 @@ func (p *Policy) UsesVault() bool {
 	return p.settings.CA.VaultMount != "" || slices.ContainsFunc(p.Secrets(), func(s Secret) bool { return s.Vault.Path != "" })
 }
 
-// WorkspacesOn returns those of the listed sandboxes that may use a route. With none, it returns the placeholder itself.
+// WorkspacesOn returns those of the listed sandboxes that may use a route. The placeholder itself
+// stands for those that cannot be known: where none is listed, or a platform adds its own.
 func (p *Policy) WorkspacesOn(r *Route) []Workspace {
 	var all []Workspace
 	for _, s := range p.sandboxes.listed {
@@ -60,8 +61,8 @@ func (p *Policy) WorkspacesOn(r *Route) []Workspace {
 			all = append(all, s.workspace)
 		}
 	}
-	if all = distinct(all); len(all) == 0 {
-		return []Workspace{WorkspacePlaceholder}
+	if all = distinct(all); len(all) == 0 || p.settings.Admin.ControlKeys != nil {
+		return append(all, WorkspacePlaceholder)
 	}
 	return all
 }

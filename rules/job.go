@@ -35,7 +35,7 @@ func LoadJob(path string, job Job) (*Policy, error) {
 	if err := job.addTo(&c); err != nil {
 		return nil, &JobError{err}
 	}
-	c.Listen = listenConfig{}
+	c.Listen, c.Store = listenConfig{}, storeConfig{} // two jobs have one name, and must share nothing
 	p, err := c.compile()
 	if err != nil {
 		return nil, err

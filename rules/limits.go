@@ -27,11 +27,15 @@ type limitsConfig struct {
 	Idle     duration `yaml:"idle"`
 	Request  size     `yaml:"request"`
 	Response size     `yaml:"response"`
+	Quota
 }
 
 // over fills what c leaves out from base.
 func (c limitsConfig) over(base limitsConfig) limitsConfig {
-	return limitsConfig{cmp.Or(c.Timeout, base.Timeout), cmp.Or(c.Idle, base.Idle), cmp.Or(c.Request, base.Request), cmp.Or(c.Response, base.Response)}
+	return limitsConfig{
+		cmp.Or(c.Timeout, base.Timeout), cmp.Or(c.Idle, base.Idle), cmp.Or(c.Request, base.Request), cmp.Or(c.Response, base.Response),
+		c.Quota.over(base.Quota),
+	}
 }
 
 func (c limitsConfig) compile() Limits {

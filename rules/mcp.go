@@ -113,6 +113,9 @@ func (c *mcpConfig) compile(limits limitsConfig) (*MCP, error) {
 		if len(distinct(slices.Collect(maps.Values(rule.Parameters)))) != len(rule.Parameters) {
 			return nil, rule.Errorf("%q: two parameters stand for the same one", name)
 		}
+		if rule.Limits.Quota != (Quota{}) {
+			return nil, rule.Errorf("%q: rate and concurrency belong to the route, not to one tool", name)
+		}
 		m.Overrides[name] = ToolRule{
 			Class: rule.Class, Parameters: rule.Parameters, Schema: json.RawMessage(rule.Schema), Limits: rule.Limits.over(limits).compile(),
 			StateFrom: rule.StateFrom,

@@ -3,7 +3,6 @@ package rules
 import (
 	"crypto/sha256"
 	"net/http"
-	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -25,7 +24,7 @@ const (
 // hops led to a URL, and whether redirect_to opened it. The zero value is ready to use.
 type Redirects struct {
 	mu        sync.Mutex
-	bySandbox *simplelru.LRU[netip.Addr, *simplelru.LRU[urlDigest, *redirect]]
+	bySandbox *simplelru.LRU[party, *simplelru.LRU[urlDigest, *redirect]]
 }
 
 type redirect struct {
@@ -68,7 +67,7 @@ func (m *Redirects) arrive(call Call) (hops int, pass *Route) {
 	if m.bySandbox == nil {
 		return 0, nil
 	}
-	known, ok := m.bySandbox.Get(call.caller.source)
+	known, ok := m.bySandbox.Get(call.caller.party)
 	if !ok || known.Len() == 0 {
 		return 0, nil
 	}
@@ -117,21 +116,21 @@ func (m *Redirects) Check(g *Grant, status int, header http.Header) error {
 	case moved || g.byPass:
 		next.pass = g.route
 	}
-	m.remember(g.call.caller.source, digest(target, uri), next)
+	m.remember(g.call.caller.party, digest(target, uri), next)
 	return nil
 }
 
-func (m *Redirects) remember(source netip.Addr, key urlDigest, r *redirect) {
+func (m *Redirects) remember(who party, key urlDigest, r *redirect) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// NewLRU fails for a size below one and for nothing else.
 	if m.bySandbox == nil {
-		m.bySandbox, _ = simplelru.NewLRU[netip.Addr, *simplelru.LRU[urlDigest, *redirect]](sandboxesRemembered, nil)
+		m.bySandbox, _ = simplelru.NewLRU[party, *simplelru.LRU[urlDigest, *redirect]](sandboxesRemembered, nil)
 	}
-	known, ok := m.bySandbox.Get(source)
+	known, ok := m.bySandbox.Get(who)
 	if !ok {
 		known, _ = simplelru.NewLRU[urlDigest, *redirect](redirectsPerSandbox, nil)
-		m.bySandbox.Add(source, known)
+		m.bySandbox.Add(who, known)
 	}
 	known.Add(key, r)
 }

@@ -20,6 +20,7 @@ type Route struct {
 	writeCredential *Credential // nil leaves writes to credential
 	userIDHeader    string
 	limits          Limits
+	quota           Quota
 	tunnel          bool
 	mcp             *MCP
 	server          *Server // set if the gate stands before a local server, not a host
@@ -87,6 +88,7 @@ func (c routeConfig) compile() (*Route, error) {
 		addresses:    c.Addresses,
 		redirectTo:   c.RedirectTo,
 		limits:       c.Limits.compile(),
+		quota:        c.Limits.Quota,
 		tunnel:       c.Tunnel,
 		confirm:      c.Confirm,
 		userIDHeader: http.CanonicalHeaderKey(string(c.UserIDHeader)),

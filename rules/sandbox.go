@@ -17,6 +17,8 @@ type sandboxConfig struct {
 	From      []network `yaml:"from"`
 	Routes    []label   `yaml:"routes,filled"`
 	Approvers []label   `yaml:"approvers,filled"`
+	JWT       *JWT      `yaml:"jwt,filled"`
+	Limits    Quota     `yaml:"limits"`
 }
 
 // sandbox is the policy that one entry of sandboxes gives its callers.
@@ -24,13 +26,20 @@ type sandbox struct {
 	name      label
 	workspace Workspace
 	approvers []string
+	quota     Quota
 	routes    map[label]bool // nil is every route
 }
 
-// Caller is one sandbox: one source address, under the policy of the range it is in. The zero Caller may do nothing.
+// Caller is one sandbox: one source address or one token, under the policy of its entry. The zero Caller may do nothing.
 type Caller struct {
 	sandbox *sandbox
+	party   party
+}
+
+// party tells one sandbox from another: by its address, or by what its token proved.
+type party struct {
 	source  netip.Addr
+	subject string
 }
 
 // Name is the name of the caller's entry in sandboxes, or "local".
@@ -42,7 +51,12 @@ func (c Caller) Name() string {
 }
 
 // ID tells the caller from every other, on every replica. Handles and approvals belong to it.
-func (c Caller) ID() string { return c.Name() + "@" + c.source.String() }
+func (c Caller) ID() string {
+	if c.party.subject != "" {
+		return c.Name() + "@" + c.party.subject
+	}
+	return c.Name() + "@" + c.party.source.String()
+}
 
 func (c Caller) mayUse(r *Route) bool {
 	return c.sandbox != nil && (c.sandbox.routes == nil || c.sandbox.routes[r.name])
@@ -51,6 +65,8 @@ func (c Caller) mayUse(r *Route) bool {
 // sandboxes finds the narrowest range that holds an address, with one lookup for each length of prefix in use.
 type sandboxes struct {
 	listed  []*sandbox
+	names   map[label]bool
+	jwts    []*JWT
 	byRange map[netip.Prefix]*sandbox
 	lengths []int // longest first
 }
@@ -61,20 +77,20 @@ var loopbackOnly = []sandboxConfig{{
 }}
 
 func compileSandboxes(configs []sandboxConfig, routeNames map[label]bool) (sandboxes, error) {
-	if len(configs) == 0 {
-		configs = loopbackOnly
-	}
-	all := sandboxes{byRange: map[netip.Prefix]*sandbox{}}
-	names, lengths := map[label]bool{}, map[int]bool{}
+	all := sandboxes{byRange: map[netip.Prefix]*sandbox{}, names: map[label]bool{}}
+	lengths := map[int]bool{}
 	for _, c := range configs {
 		s, err := c.compile(routeNames)
 		if err != nil {
 			return all, err
 		}
-		if names[c.Name] {
+		if all.names[c.Name] {
 			return all, c.Errorf("two sandboxes are named %q", c.Name)
 		}
-		names[c.Name], all.listed = true, append(all.listed, s)
+		all.names[c.Name], all.listed = true, append(all.listed, s)
+		if c.JWT != nil {
+			c.JWT.sandbox, all.jwts = s, append(all.jwts, c.JWT)
+		}
 		for _, from := range c.From {
 			if other := all.byRange[from.Prefix]; other != nil && other != s {
 				return all, c.Errorf("from %q: sandbox %q has the same range", from, other.name)
@@ -92,14 +108,19 @@ func (all sandboxes) allUse(r *Route) bool {
 }
 
 func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
-	if c.Name == "" || len(c.From) == 0 {
-		return nil, c.Errorf("a sandbox needs both name and from")
+	if c.Name == "" || (len(c.From) == 0) == (c.JWT == nil) {
+		return nil, c.Errorf("a sandbox needs a name, and either from or jwt")
+	}
+	if c.JWT != nil {
+		if err := c.JWT.check(); err != nil {
+			return nil, c.Errorf("sandbox %q: %w", c.Name, err)
+		}
 	}
 	routes, err := chooseRoutes(c.Routes, routeNames)
 	if err != nil {
 		return nil, c.Errorf("sandbox %q: %w", c.Name, err)
 	}
-	return &sandbox{name: c.Name, workspace: c.Workspace, approvers: texts(c.Approvers), routes: routes}, nil
+	return &sandbox{name: c.Name, workspace: c.Workspace, approvers: texts(c.Approvers), quota: c.Limits, routes: routes}, nil
 }
 
 // chooseRoutes returns nil, which is every route, for a nil list.
@@ -120,13 +141,13 @@ func chooseRoutes(names []label, known map[label]bool) (map[label]bool, error) {
 // Identify says which sandbox a source address is.
 func (p *Policy) Identify(source netip.Addr) (Caller, error) {
 	if p.job != nil {
-		return Caller{p.job, jobSource}, nil
+		return Caller{p.job, party{source: jobSource}}, nil
 	}
 	source = source.Unmap().WithZone("")
 	for _, bits := range p.sandboxes.lengths {
 		if prefix, err := source.Prefix(bits); err == nil {
 			if s := p.sandboxes.byRange[prefix]; s != nil {
-				return Caller{s, source}, nil
+				return Caller{s, party{source: source}}, nil
 			}
 		}
 	}
@@ -135,6 +156,9 @@ func (p *Policy) Identify(source netip.Addr) (Caller, error) {
 
 // CallerNamed stands for a caller of the named entry of sandboxes, or of the first entry if name is empty.
 func (p *Policy) CallerNamed(name string) (Caller, error) {
+	if name == "" && len(p.sandboxes.listed) == 0 { // as a sandbox that was added with every route
+		return Caller{sandbox: &sandbox{name: "any"}}, nil
+	}
 	var names []string
 	for _, s := range p.sandboxes.listed {
 		if name == "" || string(s.name) == name {

@@ -69,6 +69,9 @@ func (c serverConfig) check() error {
 	if c.Name == "" || c.Dir == "" || len(c.Command) == 0 {
 		return errors.New("a server needs name, command and dir")
 	}
+	if c.Limits.Quota != (Quota{}) {
+		return errors.New("a local server has one client, so its limits take no rate or concurrency")
+	}
 	if !filepath.IsAbs(c.Command[0]) {
 		return fmt.Errorf("command %q: give the program's absolute path, and its arguments as further items of a list", c.Command[0])
 	}
@@ -93,5 +96,6 @@ func (c serverConfig) check() error {
 func (p *Policy) ForServer(s *Server) *Policy {
 	own := *p
 	own.job, own.observed, own.settings.Listen = s.sandbox, nil, Listen{}
+	own.settings.Store = Store{}
 	return &own
 }

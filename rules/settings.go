@@ -19,6 +19,7 @@ type Settings struct {
 	UserIDKey Secret
 	Approvals Approvals
 	Admin     Admin
+	Store     Store
 }
 
 // Listen holds the listeners' addresses. A zero address is off.
@@ -57,6 +58,7 @@ type settingsConfig struct {
 	UserIDKey *secretConfig   `yaml:"user_id_key,filled"`
 	Approvals approvalsConfig `yaml:"approvals"`
 	Admin     adminConfig     `yaml:"admin"`
+	Store     storeConfig     `yaml:"store"`
 }
 
 type listenConfig struct {
@@ -88,6 +90,9 @@ func (c settingsConfig) compile() (Settings, error) {
 		return s, err
 	}
 	if s.Admin, err = c.Admin.compile(s.Listen); err != nil {
+		return s, err
+	}
+	if s.Store, err = c.Store.compile(); err != nil {
 		return s, err
 	}
 	if c.UserIDKey != nil {

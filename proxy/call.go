@@ -93,7 +93,7 @@ func (c *call) forward() (err error) {
 // decide finds who is calling, the one canonical target, and the route.
 func (c *call) decide() (grant *rules.Grant, err error) {
 	c.policy = c.proxy.policy.Load()
-	caller, err := c.policy.Identify(c.from.Source)
+	caller, err := c.proxy.identify(c.policy, c.from)
 	if err != nil {
 		return nil, err
 	}

@@ -60,21 +60,21 @@ func (p *Proxy) ServeCall(w http.ResponseWriter, r *http.Request, from *rules.Ar
 
 // Admit refuses a connection whose source is no sandbox.
 func (p *Proxy) Admit(from *rules.Arrival) error {
-	_, err := p.policy.Load().Identify(from.Source)
+	_, err := p.identify(p.policy.Load(), from)
 	return err
 }
 
 // Refuse answers and reports a request that was too broken to become a call.
 func (p *Proxy) Refuse(w http.ResponseWriter, from *rules.Arrival, err error) {
 	c := p.begin(w, &http.Request{}, from)
-	c.record.Sandbox = p.sandboxName(from.Source)
+	c.record.Sandbox = p.sandboxName(from)
 	c.end(err)
 }
 
 // Dropped reports a connection that could not be answered.
 func (p *Proxy) Dropped(from *rules.Arrival, err *refusal.Error) {
 	record := telemetry.Begin(telemetry.Connection, from.Source)
-	record.Sandbox, record.Target = p.sandboxName(from.Source), from.Target()
+	record.Sandbox, record.Target = p.sandboxName(from), from.Target()
 	record.Refusal, record.Cause = err.Code, err.Cause
 	p.observe(&record)
 }
@@ -96,7 +96,7 @@ func (p *Proxy) Resolves(source netip.Addr, name string) bool {
 	return false
 }
 
-func (p *Proxy) sandboxName(source netip.Addr) string {
-	caller, _ := p.policy.Load().Identify(source)
+func (p *Proxy) sandboxName(from *rules.Arrival) string {
+	caller, _ := p.identify(p.policy.Load(), from)
 	return caller.Name()
 }

@@ -31,7 +31,7 @@ func (p *Proxy) TunnelAddress(name string) (netip.Addr, bool) {
 // ServeTunnel carries or refuses a connection that is for a tunnel route, and reports it once. It leaves any other alone.
 func (p *Proxy) ServeTunnel(w http.ResponseWriter, r *http.Request, from *rules.Arrival, accept func() (*mitm.Stream, error)) bool {
 	policy := p.policy.Load()
-	caller, err := policy.Identify(from.Source)
+	caller, err := p.identify(policy, from)
 	if err != nil {
 		return false // refused as a call, where the client can read why
 	}

@@ -19,6 +19,22 @@ type Arrival struct {
 	ServerName string
 	// Destination is where a transparent client was connecting to.
 	Destination netip.AddrPort
+	// Identity is who the client proved to be. Without one, the config's entry for Source decides.
+	Identity Identity
+}
+
+// An Identity was settled once, when a connection opened or gave its proof. It can lapse, but never becomes another sandbox.
+type Identity interface {
+	// Caller is asked for each call, and must not block.
+	Caller(*Policy) (Caller, error)
+}
+
+// Caller says which sandbox the connection is now.
+func (a *Arrival) Caller(p *Policy) (Caller, error) {
+	if a.Identity != nil {
+		return a.Identity.Caller(p)
+	}
+	return p.Identify(a.Source)
 }
 
 // Target is where the connection seems to be going, for the log. Its Host may be zero.

@@ -72,7 +72,7 @@ func (p *Policy) DecideTunnel(from *Arrival) (*Grant, error) {
 	if len(routes) == 0 || !routes[0].tunnel {
 		return nil, nil
 	}
-	caller, err := p.Identify(from.Source)
+	caller, err := from.Caller(p)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ package refusal
 import (
 	"errors"
 	"net/http"
+	"time"
 )
 
 // Code names a kind of refusal. Clients and alerts match on it.
@@ -88,6 +89,8 @@ type Error struct {
 	RedirectTo string
 	// Approval is the id under which the call waits for a person.
 	Approval string
+	// RetryAfter is how long to wait before the same call may be allowed, if that is known.
+	RetryAfter time.Duration
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.What }

@@ -17,7 +17,14 @@ type Memory struct {
 	mu      sync.RWMutex
 	shelves map[Shelf]items
 	swept   time.Time
+	feeds   map[*feed]Shelf
+	rates   rates
 }
+
+var processStart = time.Now()
+
+// Since implements Store.
+func (*Memory) Since(context.Context) (time.Time, error) { return processStart, nil }
 
 type items map[string]item
 
@@ -31,6 +38,16 @@ func (s items) get(id string, now time.Time) []byte {
 		return found.value
 	}
 	return nil
+}
+
+func (s items) live() Entries {
+	live, now := Entries{}, time.Now()
+	for id, i := range s {
+		if now.Before(i.expires) {
+			live[id] = i.value
+		}
+	}
+	return live
 }
 
 func (s items) sweep(now time.Time) {
@@ -48,13 +65,7 @@ func (m *Memory) Get(_ context.Context, shelf Shelf, id string) ([]byte, error) 
 func (m *Memory) List(_ context.Context, shelf Shelf) (Entries, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	live, now := Entries{}, time.Now()
-	for id, i := range m.shelves[shelf] {
-		if now.Before(i.expires) {
-			live[id] = i.value
-		}
-	}
-	return live, nil
+	return m.shelves[shelf].live(), nil
 }
 
 // Put implements Store.
@@ -72,11 +83,27 @@ func (m *Memory) Swap(_ context.Context, shelf Shelf, id string, old, value []by
 		return false, nil
 	}
 	if value == nil {
-		delete(m.shelves[shelf], id)
+		m.remove(shelf, id)
 		return true, nil
 	}
 	err := m.put(shelf, Entries{id: value}, ttl)
 	return err == nil, err
+}
+
+// Clear implements Store.
+func (m *Memory) Clear(_ context.Context, shelf Shelf) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id := range m.shelves[shelf] {
+		m.remove(shelf, id)
+	}
+	delete(m.shelves, shelf)
+	return nil
+}
+
+func (m *Memory) remove(shelf Shelf, id string) {
+	delete(m.shelves[shelf], id)
+	m.announce(shelf, change{id, nil})
 }
 
 func (m *Memory) put(shelf Shelf, entries Entries, ttl time.Duration) error {
@@ -92,16 +119,22 @@ func (m *Memory) put(shelf Shelf, entries Entries, ttl time.Duration) error {
 		m.shelves[shelf] = items{}
 	}
 	s := m.shelves[shelf]
-	if err := s.makeRoom(shelf.Space, entries, now); err != nil {
+	evicted, err := s.inTheWay(shelf.Space, entries, now)
+	if err != nil {
 		return err
+	}
+	for _, id := range evicted {
+		m.remove(shelf, id)
 	}
 	for id, value := range entries {
 		s[id] = item{value, now.Add(ttl)}
+		m.announce(shelf, change{id, value})
 	}
 	return nil
 }
 
-func (s items) makeRoom(space *Space, entries Entries, now time.Time) error {
+// inTheWay returns the ids that must go for entries to fit.
+func (s items) inTheWay(space *Space, entries Entries, now time.Time) ([]string, error) {
 	excess := func() int {
 		n := len(s) - space.PerOwner
 		for id := range entries {
@@ -117,15 +150,12 @@ func (s items) makeRoom(space *Space, entries Entries, now time.Time) error {
 	n := excess()
 	switch {
 	case n <= 0:
-		return nil
+		return nil, nil
 	case !space.Evicts || len(entries) > space.PerOwner:
-		return ErrFull
+		return nil, ErrFull
 	}
 	ids := slices.DeleteFunc(slices.Collect(maps.Keys(s)), func(id string) bool { return entries[id] != nil })
 	slices.SortFunc(ids, func(a, b string) int { return s[a].expires.Compare(s[b].expires) })
 	// A little more than is needed, so that a full shelf is not sorted on every write.
-	for _, id := range ids[:min(len(ids), n+space.PerOwner/8)] {
-		delete(s, id)
-	}
-	return nil
+	return ids[:min(len(ids), n+space.PerOwner/8)], nil
 }

@@ -15,6 +15,8 @@ type Space struct {
 	PerOwner int
 	// Evicts makes room in a full shelf by dropping the entries that would expire soonest. Otherwise a new entry is refused with ErrFull.
 	Evicts bool
+	// Fragile entries must never come back from a snapshot or a stale replica, so they vanish whenever Redis restarts or fails over.
+	Fragile bool
 }
 
 // Shelf is one owner's entries in a Space. The owner is usually a sandbox.
@@ -36,6 +38,25 @@ type Store interface {
 	Put(ctx context.Context, shelf Shelf, entries Entries, ttl time.Duration) error
 	// Swap replaces an entry if it still is old, and reports whether it was. Nil stands for no entry, on either side.
 	Swap(ctx context.Context, shelf Shelf, id string, old, value []byte, ttl time.Duration) (bool, error)
+	// Clear removes all of a shelf.
+	Clear(ctx context.Context, shelf Shelf) error
+	// Watch tells w of a shelf until ctx ends.
+	Watch(ctx context.Context, shelf Shelf, w Watcher)
+	// Allow counts a call against a rate of calls in each period, which may come at once or spread out.
+	// It returns zero if the call is allowed, and otherwise counts nothing and says when one will be.
+	Allow(ctx context.Context, key string, calls int, period time.Duration) (retryAfter time.Duration, err error)
+	// Since is the time from which the store has forgotten nothing.
+	Since(ctx context.Context) (time.Time, error)
+}
+
+// Watcher keeps a copy of a shelf. Its methods are called one at a time, by the goroutine that called Watch.
+type Watcher interface {
+	// Reset gives the whole shelf, at the start and after each gap.
+	Reset(all Entries)
+	// Change gives an entry's new value, or nil if it was removed. An entry expires without one.
+	Change(id string, value []byte)
+	// Lost says that changes may be missed until the next Reset.
+	Lost()
 }
 
 // ErrFull says that a shelf which does not evict has no room.

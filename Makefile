@@ -1,8 +1,11 @@
-.PHONY: build test lint demo bench
+.PHONY: build test lint demo bench dist dist-check
 
 # Passed to go test, as in: make test PACKAGES=./rules TESTFLAGS=-race
 PACKAGES ?= ./...
 TESTFLAGS ?=
+
+# What dist builds, as in: make dist TARGETS=linux/amd64
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/postern ./cmd/postern
@@ -21,3 +24,11 @@ demo: build
 
 bench: build
 	go run ./test/bench bin/postern
+
+dist:
+	scripts/dist dist $(TARGETS)
+
+dist-check:
+	scripts/dist-check
+	@scripts/install-tools dist
+	go test -count=1 -tags apiserver -run APIServer ./test/deploy

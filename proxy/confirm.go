@@ -29,7 +29,7 @@ var perAttempt = []string{
 // heldRequest is all of a request that goes out, but for its method and URL.
 type heldRequest struct {
 	Body   string      `json:"body,omitempty"`
-	Binary []byte      `json:"body_base64,omitempty"` // in place of a Body that is not UTF-8
+	Binary []byte      `json:"body_base64,omitempty"` // in place of a Body that is not text
 	Header http.Header `json:"headers"`
 }
 
@@ -40,7 +40,9 @@ func (c *call) confirm() error {
 		return &refusal.Error{Code: refusal.ApprovalRequired, What: "this proxy has nobody to ask", Key: "routes[].confirm"}
 	}
 	c.record.Enter(telemetry.Approval)
-	held, err := c.holdRequest()
+	body := desk.Admit(c.grant.Caller().ID(), c.r.Body)
+	defer body.Close()
+	held, err := c.holdRequest(body)
 	if err != nil {
 		return err
 	}
@@ -74,7 +76,7 @@ func (c *call) confirm() error {
 	return err
 }
 
-func (c *call) holdRequest() (held heldRequest, err error) {
+func (c *call) holdRequest(from io.Reader) (held heldRequest, err error) {
 	limits := c.grant.Limits()
 	limit := min(limits.Request, maxConfirmed)
 	tooLarge := errTooLarge(refusal.RequestTooLarge, "request", limit)
@@ -82,13 +84,15 @@ func (c *call) holdRequest() (held heldRequest, err error) {
 		return held, tooLarge
 	}
 	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(limits.Timeout))
-	body, err := io.ReadAll(io.LimitReader(c.r.Body, limit+1))
+	body, err := io.ReadAll(io.LimitReader(from, limit+1))
 	switch {
+	case refusal.CodeOf(err) == refusal.RateLimited:
+		return held, err
 	case err != nil:
 		return held, errBadBody
 	case int64(len(body)) > limit:
 		return held, tooLarge
-	case utf8.Valid(body):
+	case isText(body):
 		held.Body = string(body)
 	default:
 		held.Binary = body
@@ -109,6 +113,17 @@ func (c *call) holdRequest() (held heldRequest, err error) {
 		return held, &refusal.Error{Code: refusal.RequestMalformed, What: "a call that needs approval must have its URL and headers in UTF-8"}
 	}
 	return held, nil
+}
+
+// isText is false of a body that is largely control characters, each of which JSON would make six bytes.
+func isText(body []byte) bool {
+	controls := 0
+	for _, b := range body {
+		if b < ' ' && b != '\n' && b != '\r' && b != '\t' {
+			controls++
+		}
+	}
+	return controls <= max(1024, len(body)/16) && utf8.Valid(body)
 }
 
 // approvalRequest describes the call as it stands now, which includes its target's state.
@@ -145,7 +160,8 @@ func (c *call) restoreRequest(arguments []byte, state targetState) error {
 	c.r = c.r.WithContext(c.r.Context())
 	c.r.Header, c.r.Trailer = held.Header, nil
 	c.r.Body, c.r.ContentLength = heldBody{bytes.NewReader(body)}, int64(len(body))
-	if c.guarded = state.strongTag() && held.Header["If-Match"] == nil; c.guarded {
+	own := held.Header["If-Match"]
+	if c.guarded = state.strongTag() && (own == nil || slices.Equal(own, []string{"*"})); c.guarded {
 		held.Header.Set("If-Match", state.tag)
 	}
 	return nil

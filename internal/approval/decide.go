@@ -109,6 +109,7 @@ func (d *Desk) Decide(ctx context.Context, p Person, id string, approve bool) (S
 	if f.Status = Denied; approve {
 		f.Status, event, lifetime = Approved, audit.Approved, min(approvalLifetime, time.Until(f.Expires))
 	}
+	ctx = context.WithoutCancel(ctx) // the line is written even if the person leaves, so the decision must follow it
 	if err := d.Audit.Commit(ctx, f.entry(event)); err != nil {
 		return Summary{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/postern-proxy/postern/internal/audit"
@@ -23,9 +24,9 @@ const (
 
 var (
 	// summaries holds every sandbox's Summary under its call's identity. It decides what may run.
-	summaries = store.Shelf{Space: &store.Space{Name: "approval.v1", PerOwner: 1 << 17}}
+	summaries = store.Shelf{Space: &store.Space{Name: "approval.v1", PerOwner: 1 << 17, Fragile: true}}
 	// details holds each Detail under its digest, and so caps a sandbox's waiting calls.
-	details = &store.Space{Name: "approval-detail.v1", PerOwner: 16}
+	details = &store.Space{Name: "approval-detail.v1", PerOwner: 16, Fragile: true}
 )
 
 // Desk is where calls wait for people. It is safe for concurrent use.
@@ -34,6 +35,10 @@ type Desk struct {
 	Audit *audit.Log
 	// Notify, if set, hears of each newly filed call, and must not block.
 	Notify func(Summary)
+
+	draining atomic.Bool
+
+	room room
 }
 
 // filed is a Summary as the store has it.
@@ -50,6 +55,9 @@ type filed struct {
 
 // Ticket is an approval that has not been spent.
 type Ticket struct{ filed filed }
+
+// Drain cuts every hold short, now and from now on. The calls stay filed.
+func (d *Desk) Drain() { d.draining.Store(true) }
 
 // Ask files a call unless an identical one is filed, and waits up to the
 // policy's hold for a decision. Without a Ticket, the error is a refusal or ctx's own.
@@ -79,6 +87,9 @@ func (d *Desk) Ask(ctx context.Context, r Request) (*Ticket, error) {
 				What: "this call did not run: it waits for a person as approval " + f.ID + "; once that is given, send the identical call again",
 			}
 		case <-poll.C:
+			if d.draining.Load() {
+				hold.Reset(0)
+			}
 		}
 		if f, err = d.load(ctx, f.identity); err != nil {
 			return nil, err

@@ -26,6 +26,9 @@ func Check(policy *rules.Policy) (warnings []string, err error) {
 		if err := checkOverrides(route, pinned); err != nil {
 			return nil, err
 		}
+		if err := checkStateSources(route, lock); err != nil {
+			return nil, err
+		}
 		if len(pinned) == 0 {
 			warnings = append(warnings, route.Name()+": no tool is pinned, so none can be called: see `postern tools pin`")
 			continue
@@ -39,6 +42,23 @@ func Check(policy *rules.Policy) (warnings []string, err error) {
 		}
 	}
 	return warnings, nil
+}
+
+func checkStateSources(route *rules.Route, lock *tools.Lock) error {
+	catalogue, err := lock.Catalogue(route)
+	if err != nil {
+		return err
+	}
+	for _, tool := range catalogue.Tools() {
+		name := tool.Rule.StateFrom.Tool
+		if name == "" || tool.Class == rules.Read {
+			continue
+		}
+		if source := catalogue.Tool(name); source == nil || source.Class != rules.Read {
+			return fmt.Errorf("%s: every call of %+q would be refused: its state_from, %+q, is not a pinned and allowed read", route.Name(), tool.Name, name)
+		}
+	}
+	return nil
 }
 
 func checkOverrides(route *rules.Route, pinned map[string]mcp.Object) error {

@@ -34,11 +34,11 @@ func (t *truth) UnmarshalJSON(text []byte) error {
 func (p *Provider) identify(ctx context.Context, remote *oidc.Provider, token *oauth2.Token, a attempt) (approval.Person, error) {
 	id, said, err := p.verify(ctx, remote, token, a)
 	if err != nil {
-		return approval.Person{}, fmt.Errorf("the ID token is not valid: %.300q", err)
+		return approval.Person{}, p.fault("the ID token is not valid", err)
 	}
 	if (said.Email == "" || said.Verified == nil) && remote.UserInfoEndpoint() != "" {
 		if said, err = userInfo(ctx, remote, token, id.Subject); err != nil {
-			return approval.Person{}, fmt.Errorf("the identity provider gave no user info: %.300q", err)
+			return approval.Person{}, p.fault("the identity provider gave no user info", err)
 		}
 	}
 	switch {

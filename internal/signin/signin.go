@@ -8,14 +8,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"os"
 	"os/user"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 
 	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/ownclient"
@@ -29,6 +33,8 @@ type Provider struct {
 	secret      func(context.Context, rules.Secret) (string, error)
 	client      *http.Client
 	localUser   string
+	log         io.Writer
+	logging     rate.Sometimes // any visitor can cause a fault
 
 	discovering singleflight.Group
 	discovered  atomic.Pointer[oidc.Provider]
@@ -43,7 +49,8 @@ func New(config rules.OIDC, redirectURL string, secret func(context.Context, rul
 	if err != nil {
 		return nil, fmt.Errorf("admin.oidc.ca_file: %w", err)
 	}
-	p := &Provider{config: config, redirectURL: redirectURL, secret: secret, client: client}
+	p := &Provider{config: config, redirectURL: redirectURL, secret: secret, client: client, log: os.Stderr}
+	p.logging.First, p.logging.Interval = 10, 10*time.Second
 	if me, err := user.Current(); err == nil {
 		p.localUser = me.Username
 	}
@@ -86,6 +93,12 @@ func (p *Provider) Finish(w http.ResponseWriter, r *http.Request) (approval.Pers
 	return p.identify(ctx, remote, token, a)
 }
 
+// fault tells the visitor, who could be anyone, what failed. Only the operator learns why, as that holds the provider's address and reply.
+func (p *Provider) fault(what string, cause error) error {
+	p.logging.Do(func() { _, _ = fmt.Fprintf(p.log, "postern: warning: sign-in: %s: %+.300q\n", what, cause) })
+	return errors.New(what + "; Postern's standard error says why")
+}
+
 // discover keeps a success for good. Visitors who come at once share one request.
 func (p *Provider) discover() (*oidc.Provider, error) {
 	_, err, _ := p.discovering.Do("", func() (any, error) {
@@ -97,7 +110,7 @@ func (p *Provider) discover() (*oidc.Provider, error) {
 			err = checkEndpoints(remote)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the identity provider is not available: %.300q", err)
+			return nil, p.fault("the identity provider is not available", err)
 		}
 		p.discovered.Store(remote)
 		return nil, nil
@@ -132,10 +145,10 @@ func (p *Provider) exchange(ctx context.Context, remote *oidc.Provider, code str
 	token, err = flow.Exchange(ctx, code, oauth2.VerifierOption(a.verifier()))
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// The rest of the answer could repeat the client secret.
-		return nil, fmt.Errorf("the identity provider refused the code: %d %.60q", refused.Response.StatusCode, refused.ErrorCode)
+		return nil, p.fault("the identity provider refused the code", fmt.Errorf("%d %.60s", refused.Response.StatusCode, refused.ErrorCode))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the identity provider gave no token: %.300q", err)
+		return nil, p.fault("the identity provider gave no token", err)
 	}
 	return token, nil
 }

@@ -28,7 +28,8 @@ type object = map[string]any
 // faulty is a provider that makes the mistakes that a real one will not.
 type faulty struct {
 	*Provider
-	t *testing.T
+	t      *testing.T
+	logged strings.Builder
 
 	mu                    sync.Mutex
 	down                  bool
@@ -71,7 +72,7 @@ func newFaulty(t *testing.T) *faulty {
 	f.Provider, err = New(rules.OIDC{Issuer: server.URL, ClientID: "postern"}, "https://admin.example.com/signin/callback",
 		func(context.Context, rules.Secret) (string, error) { return "", nil })
 	rig.Check(t, err)
-	f.localUser = "me@example.com"
+	f.localUser, f.log = "me@example.com", &f.logged
 	return f
 }
 
@@ -103,7 +104,7 @@ func (f *faulty) want(callback *http.Request, complaint string) {
 	if complaint == "" {
 		rig.Check(f.t, err)
 		rig.Equal(f.t, "person", person, approval.Person{Name: "ops@example.com"})
-	} else if err == nil || !strings.Contains(err.Error(), complaint) || person != (approval.Person{}) {
+	} else if err == nil || !strings.Contains(err.Error()+f.logged.String(), complaint) || person != (approval.Person{}) {
 		f.t.Errorf("got %+v and error %v, want %q", person, err, complaint)
 	}
 }
@@ -160,13 +161,26 @@ func TestACallbackCountsOnlyInTheBrowserThatBegan(t *testing.T) {
 	f.want(own, "")
 }
 
+func TestAVisitorIsNotToldWhereTheProviderIs(t *testing.T) {
+	for _, endpoint := range []string{"token_endpoint", "jwks_uri", "userinfo_endpoint"} {
+		f := newFaulty(t)
+		closed := httptest.NewServer(nil)
+		closed.Close()
+		f.document[endpoint], f.token["email"] = closed.URL, nil
+		_, err := f.Finish(httptest.NewRecorder(), f.begin())
+		if err == nil || strings.Contains(err.Error(), "127.0.0.1") || !strings.Contains(f.logged.String(), closed.URL) {
+			t.Errorf("%s: got error %v and log %q", endpoint, err, f.logged.String())
+		}
+	}
+}
+
 func TestDiscoveryIsTriedAgainUntilItIsSound(t *testing.T) {
 	f := newFaulty(t)
 	refused := func(complaint string) {
 		t.Helper()
 		err := f.Begin(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/signin", nil))
-		if err == nil || !strings.Contains(err.Error(), complaint) {
-			t.Errorf("got error %v, want %q", err, complaint)
+		if err == nil || strings.Contains(err.Error(), complaint) || !strings.Contains(f.logged.String(), complaint) {
+			t.Errorf("got error %v and log %q, want %q in the log alone", err, f.logged.String(), complaint)
 		}
 	}
 	f.down = true

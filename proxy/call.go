@@ -21,6 +21,7 @@ type call struct {
 	policy     *rules.Policy
 	grant      *rules.Grant
 	forGate    bool // the tool gate made the request, and reads the answer
+	opening    opening
 	watch      watch
 	upload     upload
 	conn       *resolver.Conn
@@ -34,6 +35,7 @@ type call struct {
 func (p *Proxy) begin(w http.ResponseWriter, r *http.Request, from *rules.Arrival) *call {
 	c := &call{proxy: p, w: w, r: r, from: from, record: telemetry.Begin(telemetry.Call, from.Source)}
 	c.record.Method, c.record.Target = r.Method, from.Target()
+	c.opening.changes = p.open.changes.Load()
 	return c
 }
 
@@ -43,6 +45,10 @@ func (c *call) serve() (err error) {
 		return err
 	}
 	defer c.grant.End()
+	defer c.leave()
+	if err = c.enter(); err != nil {
+		return err
+	}
 	switch {
 	case c.grant.Route().MCP() != nil:
 		return c.gate()

@@ -77,7 +77,7 @@ func (c *call) refuse(refused *refusal.Error) {
 	if refused.Code == refusal.SandboxUnknown && c.from.Transparent {
 		notice.Status = http.StatusForbidden // a client that knows of no proxy cannot make sense of 407
 	}
-	if refused.Code == refusal.DeadlineExceeded && c.r.ProtoMajor == 1 {
+	if (refused.Code == refusal.DeadlineExceeded || c.watch.expired.Load() != nil) && c.r.ProtoMajor == 1 {
 		c.w.Header().Set("Connection", "close") // the watch has set deadlines on it
 	}
 	c.record.Status = notice.Write(c.w, c.r.Header.Get("Accept"))

@@ -37,6 +37,7 @@ type Options struct {
 // Proxy decides and forwards calls.
 type Proxy struct {
 	policy      atomic.Pointer[rules.Policy]
+	open        openCalls
 	redirects   rules.Redirects
 	pool        *resolver.Pool
 	credentials *vaultcreds.Reader

@@ -30,6 +30,7 @@ func (p *Proxy) TunnelAddress(name string) (netip.Addr, bool) {
 
 // ServeTunnel carries or refuses a connection that is for a tunnel route, and reports it once. It leaves any other alone.
 func (p *Proxy) ServeTunnel(w http.ResponseWriter, r *http.Request, from *rules.Arrival, accept func() (*mitm.Stream, error)) bool {
+	changes := p.open.changes.Load()
 	policy := p.policy.Load()
 	caller, err := p.identify(policy, from)
 	if err != nil {
@@ -40,6 +41,7 @@ func (p *Proxy) ServeTunnel(w http.ResponseWriter, r *http.Request, from *rules.
 		return false
 	}
 	c := p.begin(w, r, from)
+	c.opening.changes = changes
 	c.record.Method, c.record.Sandbox = methodTunnel, caller.Name()
 	c.record.Write.Caller = caller.ID()
 	if err == nil {
@@ -53,6 +55,10 @@ func (p *Proxy) ServeTunnel(w http.ResponseWriter, r *http.Request, from *rules.
 // tunnel dials before it accepts, so that a CONNECT's answer can tell of a failure.
 func (c *call) tunnel(accept func() (*mitm.Stream, error)) error {
 	defer c.grant.End()
+	defer c.leave()
+	if err := c.enter(); err != nil {
+		return err
+	}
 	ctx := c.watch.start(c)
 	defer c.release()
 

@@ -14,13 +14,15 @@ import (
 // refusalGrace is how long a client has to take its refusal once the call's time is up.
 const refusalGrace = time.Second
 
-// watch ends a call that runs past its timeout or sits idle, wherever it is blocked.
+// watch ends a call that runs past its timeout, sits idle or is cut, wherever it is blocked.
 type watch struct {
 	limits  rules.Limits
 	began   time.Time
 	moved   atomic.Int64 // when bytes last moved, as time since began
 	expired atomic.Pointer[refusal.Error]
 	cancel  context.CancelFunc
+	// abandon, if set, ends the waits of a call that also waits before start or without it.
+	abandon context.CancelCauseFunc
 
 	mu     sync.Mutex
 	timer  *time.Timer
@@ -34,6 +36,9 @@ func (w *watch) start(c *call) context.Context {
 	ctx, w.cancel = context.WithCancel(c.r.Context())
 	w.limits, w.began, w.client = c.grant.Limits(), time.Now(), c.w
 	w.timer = time.AfterFunc(w.due(), w.check)
+	if w.expired.Load() != nil {
+		w.cancel()
+	}
 	return ctx
 }
 
@@ -67,8 +72,29 @@ func (w *watch) check() {
 	if due < w.limits.Timeout {
 		what, key = "no data moved for "+w.limits.Idle.String(), "routes[].limits.idle"
 	}
-	w.expired.Store(&refusal.Error{Code: refusal.DeadlineExceeded, What: what, Key: key})
-	w.cancel()
+	w.end(&refusal.Error{Code: refusal.DeadlineExceeded, What: what, Key: key})
+}
+
+// cut ends the call from outside, unless it is over.
+func (w *watch) cut(why *refusal.Error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.client != nil {
+		w.end(why)
+	}
+}
+
+// end needs the lock held. The first reason stands.
+func (w *watch) end(why *refusal.Error) {
+	if !w.expired.CompareAndSwap(nil, why) {
+		return
+	}
+	if w.abandon != nil {
+		w.abandon(why)
+	}
+	if w.cancel != nil {
+		w.cancel()
+	}
 	client := http.NewResponseController(w.client)
 	_ = client.SetReadDeadline(time.Now())
 	_ = client.SetWriteDeadline(time.Now().Add(refusalGrace))

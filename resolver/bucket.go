@@ -28,6 +28,7 @@ type bucket struct {
 	links     []*link     // idle HTTP/1.1, newest last, and HTTP/2 whether idle or busy
 	dialling  *sharedDial // may yield HTTP/2, so it is worth waiting for
 	onlyHTTP1 bool        // what the origin last chose
+	orphaned  bool        // its route has left the policy
 	sweeper   *time.Timer
 }
 
@@ -122,7 +123,7 @@ func (b *bucket) giveBack(l *link, reusable bool) {
 	l.idleSince = now
 	full := idle > b.pool.maxIdle || len(b.links) >= maxIdlePerScope
 	switch {
-	case !reusable || full || l.retired || l.stale(now) || b.pool.closed.Load():
+	case !reusable || full || l.retired || l.stale(now) || b.orphaned || b.pool.closed.Load():
 		b.unlist(l)
 		b.retire(l)
 	case l.h1 != nil:

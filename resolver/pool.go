@@ -126,12 +126,19 @@ func (p *Pool) enter(key poolKey) *bucket {
 // Close closes the idle connections now, and the others when they are released.
 func (p *Pool) Close() {
 	p.closed.Store(true)
+	p.Retain(new(rules.Policy))
+}
+
+// Retain is Close for the connections whose route is not one of policy's.
+func (p *Pool) Retain(policy *rules.Policy) {
 	for i := range p.shards {
 		s := &p.shards[i]
 		s.mu.Lock()
 		for _, b := range s.buckets {
-			b.retireWhere(func(*link) bool { return true })
-			b.forgetIfEmpty()
+			if b.orphaned = !policy.Covers(b.key.scope); b.orphaned {
+				b.retireWhere(func(*link) bool { return true })
+				b.forgetIfEmpty()
+			}
 		}
 		s.mu.Unlock()
 	}

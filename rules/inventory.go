@@ -97,8 +97,11 @@ func (p *Policy) LockFile() string {
 	if p.file == "" {
 		return ""
 	}
-	return filepath.Join(filepath.Dir(p.file), "postern.lock")
+	return LockFileOf(p.file)
 }
+
+// LockFileOf is the LockFile of the config at a path.
+func LockFileOf(config string) string { return filepath.Join(filepath.Dir(config), "postern.lock") }
 
 func distinct[T ~string](values []T) []T {
 	slices.Sort(values)
@@ -119,11 +122,12 @@ func (p *Policy) GrantFor(r *Route) *Grant {
 // Warnings lists what the config allows but cannot have meant.
 func (p *Policy) Warnings() []string {
 	var warnings []string
+	users := p.sandboxes.users()
 	for _, r := range p.routes {
 		if t := (Target{Host: r.host.host, Port: r.host.port}); t.Port == 80 && !r.host.wildcard && !r.tunnel && !p.plainHTTP[t] {
 			warnings = append(warnings, r.line.Errorf("route %q is on port 80, but plain_http does not list %q", r.name, t).Error())
 		}
-		if first := p.byHost[r.host][0]; first != r && first.filters == nil && r.line != 0 && p.sandboxes.allUse(first) {
+		if first := p.byHost[r.host][0]; first != r && first.filters == nil && r.line != 0 && users.all(first) {
 			warnings = append(warnings, r.line.Errorf("route %q is never reached: the one on line %d takes all calls to its host", r.name, first.line).Error())
 		}
 	}

@@ -169,12 +169,16 @@ func (p *Policy) addRoutes(entries []routeConfig) (map[label]bool, error) {
 	return names, nil
 }
 
-func (p *Policy) add(r *Route) error {
+func (p *Policy) index(r *Route) {
 	p.routes = append(p.routes, r)
 	p.byHost[r.host] = append(p.byHost[r.host], r)
 	for _, pattern := range slices.Concat(r.redirectTo, []hostPattern{r.host}) {
 		p.byName[pattern.anyPort()] = append(p.byName[pattern.anyPort()], r)
 	}
+}
+
+func (p *Policy) add(r *Route) error {
+	p.index(r)
 	if r.tunnel || p.byHost[r.host][0].tunnel {
 		return p.addTunnel(r)
 	}

@@ -46,7 +46,7 @@ func digest(t Target, uri string) urlDigest {
 func (m *Redirects) Decide(p *Policy, call Call) (*Grant, error) {
 	grant, err := p.Decide(call)
 	hops, pass := m.arrive(call)
-	opened := pass != nil && call.method.isFetch() && p.checkPlain(call.target) == nil
+	opened := pass != nil && p.holds(pass) && call.caller.mayUse(pass) && call.method.isFetch() && p.checkPlain(call.target) == nil
 	if err != nil && !opened {
 		return nil, err
 	}

@@ -103,9 +103,26 @@ func compileSandboxes(configs []sandboxConfig, routeNames map[label]bool) (sandb
 	return all, nil
 }
 
-func (all sandboxes) allUse(r *Route) bool {
-	return !slices.ContainsFunc(all.listed, func(s *sandbox) bool { return !Caller{sandbox: s}.mayUse(r) })
+// routeUsers counts the sandboxes that list their routes, and those that list each.
+type routeUsers struct {
+	listing int
+	byRoute map[label]int
 }
+
+func (all sandboxes) users() routeUsers {
+	users := routeUsers{byRoute: map[label]int{}}
+	for _, s := range all.listed {
+		if s.routes != nil {
+			users.listing++
+		}
+		for name := range s.routes {
+			users.byRoute[name]++
+		}
+	}
+	return users
+}
+
+func (u routeUsers) all(r *Route) bool { return u.byRoute[r.name] == u.listing }
 
 func (c sandboxConfig) compile(routeNames map[label]bool) (*sandbox, error) {
 	if c.Name == "" || (len(c.From) == 0) == (c.JWT == nil) {

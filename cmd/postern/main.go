@@ -65,7 +65,7 @@ Exit status: 0 is yes, 1 is no, 2 is a usage error.`,
 	config := new(configFlag)
 	root.PersistentFlags().StringVarP(&config.path, "config", "c", "", "config `FILE` (default $POSTERN_CONFIG, else ./postern.yaml)")
 	root.AddCommand(
-		serveCommand(config.load),
+		serveCommand(config),
 		runCommand(config),
 		stdioCommand(config),
 		checkCommand(config),

@@ -47,7 +47,7 @@ func onPage(t *testing.T, test func(fixture)) {
 		desk := &approval.Desk{Store: new(store.Memory), Audit: audit.Open(t.TempDir())}
 		defer desk.Audit.Close()
 		origin := &url.URL{Scheme: "http", Host: "127.0.0.1:9000"}
-		test(fixture{t, New(Options{Desk: desk, Origin: origin, Recent: NewRecent(policy), SignIn: provider{}}), policy})
+		test(fixture{t, New(Options{Desk: desk, Origin: origin, Recent: NewRecent(func() *rules.Policy { return policy }), SignIn: provider{}}), policy})
 	})
 }
 

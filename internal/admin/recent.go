@@ -16,13 +16,13 @@ const ringSize = 128
 
 // Recent keeps the latest log records.
 type Recent struct {
-	policy *rules.Policy
+	policy func() *rules.Policy
 	// Refusals are kept apart, so that a busy sandbox's calls do not push them out.
 	calls, refusals ring
 }
 
-// NewRecent shows each record to the owner, and to the approvers that policy gives its sandbox.
-func NewRecent(policy *rules.Policy) *Recent { return &Recent{policy: policy} }
+// NewRecent shows each record to the owner, and to the approvers that the current policy gives its sandbox.
+func NewRecent(policy func() *rules.Policy) *Recent { return &Recent{policy: policy} }
 
 // ring has a lock for each place, so that calls do not wait for each other.
 type ring struct {
@@ -83,7 +83,7 @@ func (r *Recent) maySee(p approval.Person, sandbox string) bool {
 	if p.Owner || sandbox == "" {
 		return p.Owner
 	}
-	caller, err := r.policy.CallerNamed(sandbox)
+	caller, err := r.policy().CallerNamed(sandbox)
 	return err == nil && p.MayApprove(caller.Approvers())
 }
 

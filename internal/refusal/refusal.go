@@ -27,6 +27,7 @@ const (
 	ApprovalRequired      Code = "approval_required"
 	ApprovalDenied        Code = "approval_denied"
 	TargetChanged         Code = "target_changed"
+	PolicyChanged         Code = "policy_changed"
 
 	RequestMalformed Code = "request_malformed"
 	SandboxUnknown   Code = "sandbox_unknown"
@@ -41,6 +42,7 @@ const (
 	OriginBrokeOff        Code = "origin_broke_off"
 	CredentialUnavailable Code = "credential_unavailable" //nolint:gosec // a code, not a credential
 	StoreUnavailable      Code = "store_unavailable"
+	ShuttingDown          Code = "shutting_down"
 	DeadlineExceeded      Code = "deadline_exceeded"
 
 	// These are given in a tool result.
@@ -67,7 +69,7 @@ func (c Code) Status() int {
 		return http.StatusRequestHeaderFieldsTooLarge
 	case DNSFailed, OriginUnreachable, OriginUntrusted, OriginBrokeOff:
 		return http.StatusBadGateway
-	case CredentialUnavailable, StoreUnavailable:
+	case CredentialUnavailable, StoreUnavailable, ShuttingDown:
 		return http.StatusServiceUnavailable
 	case DeadlineExceeded:
 		return http.StatusGatewayTimeout

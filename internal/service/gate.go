@@ -1,8 +1,6 @@
 package service
 
 import (
-	"github.com/postern-proxy/postern/internal/approval"
-	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/internal/tools"
@@ -11,8 +9,8 @@ import (
 	"github.com/postern-proxy/postern/rules"
 )
 
-// openGate reads the lock file, if any route needs it, and finds now what would refuse every call later.
-func openGate(policy *rules.Policy, shared store.Store, desk *approval.Desk) (*toolgate.Gate, error) {
+// readLock reads the lock file, if any route needs it, and finds now what would refuse every call later.
+func readLock(policy *rules.Policy) (*tools.Lock, error) {
 	gated, path := policy.Gated(), ""
 	if len(gated) > 0 {
 		path = policy.LockFile()
@@ -26,10 +24,10 @@ func openGate(policy *rules.Policy, shared store.Store, desk *approval.Desk) (*t
 			return nil, err
 		}
 	}
-	return toolgate.New(shared, lock, desk), nil
+	return lock, nil
 }
 
-// Gate is the tool gate, with the pins that were in the lock file when the Service opened.
+// Gate is the tool gate.
 func (s *Service) Gate() *toolgate.Gate { return s.gate }
 
 // Observe takes the record of a call that reached the Gate by no listener.
@@ -57,5 +55,5 @@ func (s *Service) newProxy(reserved []string) (*proxy.Proxy, *resolver.Pool, err
 	if err != nil {
 		return nil, nil, err
 	}
-	return proxy.New(proxy.Options{Policy: s.policy, Pool: pool, Credentials: s.credentials, Gate: s.gate, Approvals: s.desk, Observe: s.observe}), pool, nil
+	return proxy.New(proxy.Options{Policy: s.Policy(), Pool: pool, Credentials: s.credentials, Gate: s.gate, Approvals: s.desk, Observe: s.observe}), pool, nil
 }

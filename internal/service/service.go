@@ -33,7 +33,7 @@ type Service struct {
 	credentials *vaultcreds.Reader
 	log         *telemetry.Log
 	metrics     *telemetry.Metrics
-	policy      *rules.Policy
+	live        live
 	gate        *toolgate.Gate
 	store       store.Store
 	audit       *audit.Log
@@ -41,7 +41,7 @@ type Service struct {
 	hatch       *hatch.Server
 	page        page
 	webhook     *webhook.Sender
-	ready       atomic.Bool
+	leaving     atomic.Bool
 
 	mu    sync.Mutex
 	pools []*resolver.Pool // of GateOrigin
@@ -56,7 +56,7 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 	}
 	shared, record := new(store.Memory), audit.Open(settings.StateDir)
 	desk := &approval.Desk{Store: shared, Audit: record}
-	gate, err := openGate(policy, shared, desk)
+	lock, err := readLock(policy)
 	if err != nil {
 		return nil, err
 	}
@@ -71,10 +71,11 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{
-		settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics, policy: policy,
-		gate: gate, store: shared, audit: record, desk: desk,
+		settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics,
+		gate: toolgate.New(shared, lock, desk), store: shared, audit: record, desk: desk,
 	}
-	s.page.recent, s.page.spare = admin.NewRecent(policy), holdSparePort()
+	s.live.start(policy, lock)
+	s.page.recent, s.page.spare = admin.NewRecent(s.Policy), holdSparePort()
 	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
 		func() float64 { return float64(log.Dropped()) })
 	s.measureCA()
@@ -110,6 +111,7 @@ func (s *Service) Serve(ctx context.Context, listeners *Listeners, drain time.Du
 		return err
 	}
 	defer pool.Close()
+	s.live.follow(calls)
 	front := mitm.NewServer(calls, s.authority)
 	s.metrics.Gauge("postern_connections", "Open connections from sandboxes.", func() float64 { return float64(front.Open()) })
 
@@ -136,18 +138,14 @@ func (s *Service) Serve(ctx context.Context, listeners *Listeners, drain time.Du
 		run(func() error { return names.Serve(background, listeners.DNSPackets, listeners.DNSStreams) })
 	}
 	if listeners.Metrics != nil {
-		run(func() error { return serveHTTP(background, listeners.Metrics, s.metrics.Handler(s.ready.Load)) })
+		run(func() error { return serveHTTP(background, listeners.Metrics, s.metrics.Handler(s.isReady)) })
 	}
 	if listeners.Admin != nil {
 		run(func() error { return s.servePage(background, listeners.Admin) })
 	}
-	s.ready.Store(true)
 
 	<-ctx.Done()
-	s.ready.Store(false)
-	deadline, cancel := context.WithTimeout(background, drain)
-	defer cancel()
-	_ = front.Shutdown(deadline) // calls that it had to cut are in the log
+	s.drain(background, front, calls, drain)
 	stopBackground()
 	running.Wait()
 	if failed, ok := errors.AsType[listenerError](context.Cause(ctx)); ok {

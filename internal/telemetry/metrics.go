@@ -109,6 +109,14 @@ func (m *Metrics) Counter(name, help string, value func() float64) {
 	m.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, value))
 }
 
+// Info publishes a text that is read at each scrape, as the label of a gauge that is always 1.
+func (m *Metrics) Info(name, help, label string, text func() string) {
+	desc := prometheus.NewDesc(name, help, []string{label}, nil)
+	m.registry.MustRegister(prometheus.CollectorFunc(func(into chan<- prometheus.Metric) {
+		into <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, 1, text())
+	}))
+}
+
 // Handler serves /metrics, /healthz and /readyz.
 func (m *Metrics) Handler(ready func() bool) http.Handler {
 	probe := func(ok func() bool) http.HandlerFunc {

@@ -11,7 +11,9 @@ import (
 
 // conclude tells the client of a failure in the shape that its SDK survives, or returns one that only HTTP can carry.
 func (x *exchange) conclude(err error) error {
-	if err == nil || errors.Is(err, errClientLeft) || x.r.Context().Err() != nil && x.message != nil {
+	err = blame(x.r.Context(), err)
+	left := x.r.Context().Err() != nil && refusal.CodeOf(context.Cause(x.r.Context())) == ""
+	if err == nil || errors.Is(err, errClientLeft) || left && x.message != nil {
 		return err
 	}
 	if rejected, ok := errors.AsType[*rejection](err); ok && x.passes(rejected) {

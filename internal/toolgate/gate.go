@@ -53,15 +53,20 @@ type Call struct {
 
 // Gate serves every gated route.
 type Gate struct {
-	store   store.Store
-	lock    *tools.Lock
-	desk    *approval.Desk
-	servers sync.Map // a route's name to its *server
+	store    store.Store
+	desk     *approval.Desk
+	first    pins     // for every policy that did not come by Reload
+	reloaded sync.Map // a weak pointer to a policy, to its *pins
+
+	draining context.Context
+	drain    context.CancelFunc
 }
 
 // New returns a Gate that admits the tools pinned in lock. With no desk, it refuses every call that is not a read.
 func New(store store.Store, lock *tools.Lock, desk *approval.Desk) *Gate {
-	return &Gate{store: store, lock: lock, desk: desk}
+	g := &Gate{store: store, first: pins{lock: lock}, desk: desk}
+	g.draining, g.drain = context.WithCancel(context.Background())
+	return g
 }
 
 // Serve answers one request to an MCP endpoint. An error is for the caller to
@@ -71,7 +76,7 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, c Call) error {
 		return err
 	}
 	c.Record.Enter(telemetry.Gate)
-	server, err := g.serverFor(c.Grant.Route())
+	server, err := g.pinsFor(c.Policy).serverFor(c.Grant.Route())
 	if err != nil {
 		return err
 	}
@@ -94,6 +99,9 @@ type server struct {
 	listings  *listings
 	// maxRequest is the largest of the route's and its tools' limits: the tool is unknown until the body is read.
 	maxRequest int64
+	// retired is done once a reload has replaced the server.
+	retired context.Context
+	retire  context.CancelFunc
 }
 
 // pinned returns a tool, unless its pin is no longer the one given.
@@ -105,27 +113,28 @@ func (s *server) pinned(name, pin string) (*tools.Tool, error) {
 	return tool, nil
 }
 
-func (g *Gate) serverFor(route *rules.Route) (*server, error) {
-	known, _ := g.servers.Load(route.Name())
+func (p *pins) serverFor(route *rules.Route) (*server, error) {
+	known, _ := p.servers.Load(route.Name())
 	if s, ok := known.(*server); ok && s.route == route {
 		return s, nil
 	}
 	if route.MCP() == nil {
 		return nil, errNotAllowed("the route has no MCP endpoint", "routes[].mcp")
 	}
-	catalogue, err := g.lock.Catalogue(route)
+	catalogue, err := p.lock.Catalogue(route)
 	if err != nil {
 		return nil, &refusal.Error{Code: refusal.ToolNotAllowed, What: "the route's overrides do not fit its pinned tools", Key: "routes[].mcp.overrides"}
 	}
 	s := &server{route: route, catalogue: catalogue, listings: newListings(route, catalogue), maxRequest: route.Limits().Request}
+	s.retired, s.retire = context.WithCancel(context.Background())
 	for _, rule := range route.MCP().Overrides {
 		s.maxRequest = max(s.maxRequest, rule.Limits.Request)
 	}
 	// Of two first calls, both must end up with the same listings.
 	if known == nil {
-		g.servers.LoadOrStore(route.Name(), s)
+		p.servers.LoadOrStore(route.Name(), s)
 	} else {
-		g.servers.CompareAndSwap(route.Name(), known, s)
+		p.servers.CompareAndSwap(route.Name(), known, s)
 	}
-	return g.serverFor(route)
+	return p.serverFor(route)
 }

@@ -23,9 +23,11 @@ func (x *exchange) forward(r Request) error {
 
 // listen is forward for a stream that stays open for as long as both ends like.
 func (x *exchange) listen(r Request) error {
-	in, err := x.open(x.r.Context(), r, x.route.Limits().Response)
+	ctx, release := x.listenContext()
+	defer release()
+	in, err := x.open(ctx, r, x.route.Limits().Response)
 	if err != nil {
-		return err
+		return blame(ctx, err)
 	}
 	if in.events != nil {
 		x.reply.beginEvents() // the first may be hours away
@@ -33,7 +35,7 @@ func (x *exchange) listen(r Request) error {
 		in.close()
 		return &rejection{status: http.StatusMethodNotAllowed}
 	}
-	return x.relay(in)
+	return blame(ctx, x.relay(in))
 }
 
 // notify sends what has no answer but a status. No body comes back.

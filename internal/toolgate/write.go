@@ -93,7 +93,7 @@ func (x *exchange) renew(a *action) error {
 	if err != nil {
 		return err
 	}
-	server, err := x.gate.serverFor(grant.Route())
+	server, err := x.gate.pinsFor(policy).serverFor(grant.Route())
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ linters:
         path: ^(resolver|vaultcreds)/
         text: only resolver dials
       - linters: [forbidigo] # Postern's own services, which the operator names
-        path: ^internal/(ownclient|signin|webhook)/
+        path: ^internal/(jwtcheck|ownclient|signin|webhook)/
         text: an HTTP client would dial by itself
       - linters: [forbidigo]
         path-except: ^rules/

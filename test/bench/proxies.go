@@ -23,6 +23,8 @@ var (
 	posternWithVault  = posternVariant("Postern with Vault", "postern-vault.yaml", (*lab).needVault)
 	posternWithLeases = posternVariant("Postern with leases", "postern-lease.yaml", (*lab).needVault)
 	posternWithGate   = posternVariant("Postern with the gate", gateConfig, (*lab).needTools)
+	posternSmallFleet = posternWithFleet("Postern with ten", smallFleet)
+	posternLargeFleet = posternWithFleet("Postern with 10,000", largeFleet)
 
 	squid = proxy{name: "Squid", program: "squid", roots: "ca.pem", command: func(l *lab) []string {
 		l.render("hosts")

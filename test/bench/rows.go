@@ -79,6 +79,18 @@ var rows = []row{
 		postern: posternWithGate,
 	},
 	{
+		name: "fleet", title: "HTTP/1.1 with 10,000 sandboxes and 10,000 routes, µs a call",
+		measure: settled(cpuPerCall(keptAlive(64, smallPage))),
+		postern: posternLargeFleet, peers: []proxy{posternSmallFleet},
+		target: target{peer: posternSmallFleet.name, maxCost: 1.1},
+	},
+	{
+		name: "reload", title: "Reload of 10,000 sandboxes and 10,000 routes, ms",
+		measure: reloadTime,
+		postern: posternLargeFleet,
+		target:  target{under: 1000},
+	},
+	{
 		name: "run", title: "Time that `postern run` adds to a command, ms",
 		measure: addedByRun,
 		postern: postern,

@@ -62,7 +62,7 @@ func (l *Lab) Start(config string) *Proxy {
 
 func (p *Proxy) start() {
 	p.t.Helper()
-	p.cmd = exec.Command(testenv.Postern(p.t), "serve")
+	p.cmd = exec.Command(testenv.Postern(p.t), append([]string{"serve"}, p.lab.Flags...)...)
 	p.cmd.Dir, p.cmd.Env = p.lab.Dir, []string{"HOME=" + p.lab.Dir, "GORACE=atexit_sleep_ms=0"}
 	p.cmd.Stdout, p.cmd.Stderr = cmp.Or(p.lab.Stdout, p.create("stdout")), p.create("stderr")
 	p.process = testenv.Start(p.t, p.cmd)

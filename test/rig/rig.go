@@ -37,6 +37,8 @@ type Lab struct {
 	Admin string
 	// Upstream, if set before Start, holds more settings of the upstream key, as in `proxy: URL`.
 	Upstream string
+	// Flags, if set before Start, are given to serve.
+	Flags []string
 
 	t *testing.T
 }

@@ -3,6 +3,7 @@ package mitm
 import (
 	"errors"
 	"net"
+	"time"
 
 	"github.com/postern-proxy/postern/rules"
 )
@@ -14,6 +15,8 @@ type conn struct {
 	share  *share
 	from   *rules.Arrival
 	unread []byte // taken from the socket early, and read again first
+	// eviction closes a connection that is no sandbox's.
+	eviction *time.Timer
 }
 
 func (c *conn) Read(p []byte) (int, error) {

@@ -32,9 +32,14 @@ func newDoor() *goproxy.ProxyHttpServer {
 
 // serveExplicit serves proxy requests until one opens a tunnel, and then what is inside it.
 func (s *Server) serveExplicit(c *conn) {
-	from := c.from
 	tunnel := &tunnelWriter{conn: c}
-	s.serveHTTP1(c, from, func(w http.ResponseWriter, r *http.Request) {
+	s.serveHTTP1(c, c.from, func(w http.ResponseWriter, r *http.Request) {
+		from, full := s.prove(c, r)
+		if full != nil {
+			w.Header().Set("Connection", "close")
+			s.handler.Refuse(w, from, full)
+			return
+		}
 		if r.Method != http.MethodConnect {
 			s.serveCall(w, r, c, from)
 			return

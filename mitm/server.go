@@ -8,7 +8,8 @@
 // sandbox and that the CONNECT target, the SNI and the Host agree; package
 // rules does both.
 //
-// A Handler that is also a [Tunneler] can take a connection as raw bytes instead.
+// A Handler that is also a [Tunneler] can take a connection as raw bytes instead,
+// and one that is an [Identifier] can know a sandbox by more than its address.
 //
 // Use one Server for all listeners, since connection limits are per Server.
 package mitm
@@ -49,13 +50,14 @@ type Leaves interface {
 
 // Server serves sandboxes on any number of listeners.
 type Server struct {
-	handler  Handler
-	tunneler Tunneler // nil unless the handler is one
-	leaves   Leaves
-	tls      *tls.Config
-	door     *goproxy.ProxyHttpServer
-	h2       *h2Server
-	conns    *connTable
+	handler    Handler
+	tunneler   Tunneler   // nil unless the handler is one
+	identifier Identifier // likewise
+	leaves     Leaves
+	tls        *tls.Config
+	door       *goproxy.ProxyHttpServer
+	h2         *h2Server
+	conns      *connTable
 
 	drain, life     context.Context // done when Shutdown begins, and when it stops waiting
 	startDrain, end context.CancelFunc
@@ -65,6 +67,7 @@ type Server struct {
 func NewServer(h Handler, leaves Leaves) *Server {
 	s := &Server{handler: h, leaves: leaves, door: newDoor(), conns: newConnTable(fdlimit.Serving())}
 	s.tunneler, _ = h.(Tunneler)
+	s.identifier, _ = h.(Identifier)
 	s.drain, s.startDrain = context.WithCancel(context.Background())
 	s.life, s.end = context.WithCancel(context.Background())
 	s.tls = s.newTLSConfig()
@@ -73,16 +76,16 @@ func NewServer(h Handler, leaves Leaves) *Server {
 }
 
 // ServeProxy serves clients that know they use a proxy. It closes l, and returns nil after Shutdown.
-func (s *Server) ServeProxy(l net.Listener) error { return s.accept(l, s.serveExplicit) }
+func (s *Server) ServeProxy(l net.Listener) error { return s.accept(l, true) }
 
 // ServeTransparent serves connections that were redirected or steered to l by
 // DNS. It closes l, and returns nil after Shutdown.
-func (s *Server) ServeTransparent(l net.Listener) error { return s.accept(l, s.serveSteered) }
+func (s *Server) ServeTransparent(l net.Listener) error { return s.accept(l, false) }
 
 // Open returns the number of open connections, hijacked ones included.
 func (s *Server) Open() int { return s.conns.len() }
 
-func (s *Server) accept(l net.Listener, serve func(*conn)) error {
+func (s *Server) accept(l net.Listener, explicit bool) error {
 	const minPause, maxPause = 5 * time.Millisecond, time.Second
 
 	defer l.Close()
@@ -93,7 +96,7 @@ func (s *Server) accept(l net.Listener, serve func(*conn)) error {
 		switch {
 		case err == nil:
 			pause = minPause
-			s.start(raw, serve)
+			s.start(raw, explicit)
 		case s.drain.Err() != nil:
 			return nil
 		case transient(err):
@@ -115,13 +118,11 @@ func transient(err error) bool {
 	return ok && errno != syscall.EBADF && errno != syscall.EINVAL && errno != syscall.ENOTSOCK
 }
 
-func (s *Server) start(raw net.Conn, serve func(*conn)) {
+func (s *Server) start(raw net.Conn, explicit bool) {
 	source := addrPort(raw.RemoteAddr()).Addr()
 	c := &conn{Conn: raw, table: s.conns, from: &rules.Arrival{Source: source}}
-	if s.handler.Admit(c.from) != nil {
-		source = stranger
-	}
-	if err := s.conns.add(c, source); err != nil {
+	who := s.ownerOf(c, explicit)
+	if err := s.conns.add(c, who); err != nil {
 		_ = raw.Close()
 		s.handler.Dropped(c.from, err)
 		return
@@ -130,10 +131,14 @@ func (s *Server) start(raw net.Conn, serve func(*conn)) {
 		_ = c.Close()
 		return
 	}
-	if source == stranger {
-		time.AfterFunc(greetingTimeout, func() { _ = c.Close() })
+	if who.unproven {
+		c.eviction = time.AfterFunc(greetingTimeout, func() { _ = c.Close() })
 	}
-	go serve(c)
+	if explicit {
+		go s.serveExplicit(c)
+	} else {
+		go s.serveSteered(c)
+	}
 }
 
 // serveHTTP1 returns when stream is closed or hijacked.

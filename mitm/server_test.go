@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -41,29 +40,44 @@ func TestConnectionLimitsHoldUntilAHijackedConnectionCloses(t *testing.T) {
 }
 
 // fill adds connections from a source until one is refused, and counts the others.
-func fill(table *connTable, source netip.Addr) (added int) {
-	for table.add(new(conn), source) == nil {
+func fill(table *connTable, who owner) (added int) {
+	for table.add(new(conn), who) == nil {
 		added++
 	}
 	return added
 }
 
 func TestNeitherOneSandboxNorStrangersCanCrowdOutAnother(t *testing.T) {
-	want(t, fill(newConnTable(1<<16), local), maxPerSandbox)
+	want(t, fill(newConnTable(1<<16), owner{source: local}), maxPerSandbox)
 	want(t, fill(newConnTable(1<<16), stranger), maxStrangers)
 
 	table, greedy, other := newConnTable(200), new(conn), new(conn)
-	want(t, table.add(greedy, local), nil)
+	want(t, table.add(greedy, owner{source: local}), nil)
 	fill(table, stranger)
 	for table.take(greedy.share) == nil { // as HTTP/2 streams would
 		continue
 	}
-	want(t, table.add(other, local.Next()), nil)
+	want(t, table.add(other, owner{source: local.Next()}), nil)
 	want(t, table.take(other.share), nil)
-	for source := local.Next(); fill(table, source) > 0; {
+	for source := local.Next(); fill(table, owner{source: source}) > 0; {
 		source = source.Next()
 	}
 	want(t, table.held.Load(), 200)
+}
+
+func TestUnprovenConnectionsLeaveRoomAndMoveToTheirSandbox(t *testing.T) {
+	table, c, late := newConnTable(1<<16), new(conn), new(conn)
+	waiting, proven := owner{source: local, unproven: true}, owner{caller: "job"}
+	want(t, table.add(c, waiting), nil)
+	want(t, fill(table, waiting), maxPerSandbox-1)
+	want(t, table.move(c, proven), nil)
+	want(t, table.add(late, waiting), nil)
+	want(t, fill(table, proven), maxPerSandbox-1)
+	want(t, table.move(late, proven), errSourceFull)
+
+	want(t, fill(table, owner{source: local.Next(), unproven: true}), maxPerSandbox)
+	want(t, fill(table, owner{source: local.Next().Next(), unproven: true}), 0)
+	want(t, fill(table, owner{source: local}), maxPerSandbox)
 }
 
 func TestHalfClosedClientsAreReleased(t *testing.T) {

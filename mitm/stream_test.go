@@ -161,7 +161,7 @@ func TestTenSecondsCoverFirstByteAndHandshakeButNoMore(t *testing.T) {
 		pipe := func() net.Conn {
 			client, server := net.Pipe()
 			t.Cleanup(func() { _ = client.Close() })
-			r.start(server, r.serveSteered)
+			r.start(server, false)
 			return client
 		}
 		_, slow, prompt := pipe(), pipe(), r.secure(pipe(), host)

@@ -80,6 +80,9 @@ func (c *call) refuse(refused *refusal.Error) {
 	if (refused.Code == refusal.DeadlineExceeded || c.watch.expired.Load() != nil) && c.r.ProtoMajor == 1 {
 		c.w.Header().Set("Connection", "close") // the watch has set deadlines on it
 	}
+	if refused.Code == refusal.SandboxUnknown && c.from.Identity != nil {
+		c.w.Header().Set("Connection", "close") // only a new connection can be anyone else
+	}
 	c.record.Status = notice.Write(c.w, c.r.Header.Get("Accept"))
 }
 

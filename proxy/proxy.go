@@ -5,12 +5,15 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"sync/atomic"
 
 	"github.com/postern-proxy/postern/internal/approval"
+	"github.com/postern-proxy/postern/internal/quota"
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/resolver"
@@ -30,6 +33,10 @@ type Options struct {
 	Gate *toolgate.Gate
 	// Approvals, if set, lets calls wait for a person, and keeps the audit record of every write.
 	Approvals *approval.Desk
+	// Fleet, if set, adds sandboxes to those that the config lists by address. Without it, every proof is refused.
+	Fleet Fleet
+	// Store, if set, shares rates and redirect passes with other replicas.
+	Store store.Store
 	// Observe is given each call's record, and must neither block nor keep it.
 	Observe func(*Record)
 }
@@ -39,16 +46,20 @@ type Proxy struct {
 	policy      atomic.Pointer[rules.Policy]
 	open        openCalls
 	redirects   rules.Redirects
+	quotas      *quota.Keeper
 	pool        *resolver.Pool
 	credentials *vaultcreds.Reader
 	gate        *toolgate.Gate
 	approvals   *approval.Desk
+	fleet       Fleet
 	observe     func(*Record)
 }
 
 // New returns a Proxy.
 func New(opts Options) *Proxy {
-	p := &Proxy{pool: opts.Pool, credentials: opts.Credentials, gate: opts.Gate, approvals: opts.Approvals, observe: opts.Observe}
+	p := &Proxy{pool: opts.Pool, credentials: opts.Credentials, gate: opts.Gate, approvals: opts.Approvals, fleet: opts.Fleet, observe: opts.Observe}
+	shared := cmp.Or[store.Store](opts.Store, new(store.Memory))
+	p.redirects.Passes, p.quotas = storedPasses{shared}, quota.New(shared)
 	p.policy.Store(opts.Policy)
 	return p
 }
@@ -84,7 +95,7 @@ func (p *Proxy) Dropped(from *rules.Arrival, err *refusal.Error) {
 func (p *Proxy) Resolves(source netip.Addr, name string) bool {
 	policy := p.policy.Load()
 	host, _ := rules.ParseHost(name)
-	caller, err := policy.Identify(source)
+	caller, err := p.identify(policy, &rules.Arrival{Source: source, Identity: p.At(source)})
 	if err == nil && policy.Resolves(caller, host) {
 		return true
 	}

@@ -31,7 +31,7 @@ type Identity interface {
 
 // Caller says which sandbox the connection is now.
 func (a *Arrival) Caller(p *Policy) (Caller, error) {
-	if a.Identity != nil {
+	if a.Identity != nil && p.job == nil {
 		return a.Identity.Caller(p)
 	}
 	return p.Identify(a.Source)

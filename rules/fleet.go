@@ -124,6 +124,18 @@ func (j *JWT) check() error {
 // JWTs returns the listed sandboxes that prove themselves with a token, in the config's order.
 func (p *Policy) JWTs() []*JWT { return p.sandboxes.jwts }
 
+// Readmit carries a caller that an entry admitted, under any Policy, over to this one,
+// provided that it has an entry of that name which asks just the same of a token.
+func (p *Policy) Readmit(entry *JWT, c Caller) (Caller, bool) {
+	for _, current := range p.sandboxes.jwts {
+		asked := *entry
+		if asked.sandbox = current.sandbox; current.sandbox.name == entry.sandbox.name && asked == *current {
+			return Caller{current.sandbox, c.party}, true
+		}
+	}
+	return Caller{}, false
+}
+
 // Admit judges the claims of a token whose signature, issuer, audience and expiry
 // were checked. Each holder, such as a subject's pod, is a sandbox of its own.
 func (j *JWT) Admit(subject string, scopes []string, holder string) (Caller, bool) {

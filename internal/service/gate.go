@@ -48,6 +48,7 @@ func (s *Service) GateOrigin(g *rules.Grant) (toolgate.Origin, error) {
 // newProxy returns a proxy that can reach neither the reserved addresses nor Vault. The caller closes its pool.
 func (s *Service) newProxy(reserved []string) (*proxy.Proxy, *resolver.Pool, error) {
 	reserved = append(reserved, s.pageAddresses()...)
+	reserved = append(reserved, s.storeAddresses()...)
 	if vault := s.credentials.VaultAddress(); vault != "" {
 		reserved = append(reserved, vault)
 	}
@@ -55,5 +56,5 @@ func (s *Service) newProxy(reserved []string) (*proxy.Proxy, *resolver.Pool, err
 	if err != nil {
 		return nil, nil, err
 	}
-	return proxy.New(proxy.Options{Policy: s.Policy(), Pool: pool, Credentials: s.credentials, Gate: s.gate, Approvals: s.desk, Observe: s.observe}), pool, nil
+	return proxy.New(proxy.Options{Policy: s.Policy(), Pool: pool, Credentials: s.credentials, Gate: s.gate, Approvals: s.desk, Fleet: s.fleet, Store: s.store, Observe: s.observe}), pool, nil
 }

@@ -21,5 +21,6 @@ func (s *Service) OpenHatch(kind hatch.Kind) {
 func (s *Service) ownerHandlers() http.Handler {
 	mux := http.NewServeMux()
 	hatch.MountApprovals(mux, s.desk, s.PageLink)
+	s.control().Mount(mux)
 	return mux
 }

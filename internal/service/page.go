@@ -48,7 +48,7 @@ func (s *Service) servePage(ctx context.Context, listener net.Listener) error {
 	s.page.mu.Lock()
 	s.page.server, s.page.url = server, opts.Origin.String()
 	s.page.mu.Unlock()
-	return serveHTTP(ctx, listener, server)
+	return serveHTTP(ctx, listener, s.withControl(server))
 }
 
 func (s *Service) pageURL() string {

@@ -15,6 +15,7 @@ import (
 	"github.com/postern-proxy/postern/internal/admin"
 	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/audit"
+	"github.com/postern-proxy/postern/internal/fleet"
 	"github.com/postern-proxy/postern/internal/hatch"
 	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
@@ -38,6 +39,7 @@ type Service struct {
 	store       store.Store
 	audit       *audit.Log
 	desk        *approval.Desk
+	fleet       *fleet.Registry
 	hatch       *hatch.Server
 	page        page
 	webhook     *webhook.Sender
@@ -54,8 +56,6 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 		_, err := rules.DefaultStateDir()
 		return nil, err
 	}
-	shared, record := new(store.Memory), audit.Open(settings.StateDir)
-	desk := &approval.Desk{Store: shared, Audit: record}
 	lock, err := readLock(policy)
 	if err != nil {
 		return nil, err
@@ -65,11 +65,19 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	authority, err := certs.Open(CAOptions(settings, credentials))
+	shared, err := openStore(settings.Store, credentials)
 	if err != nil {
 		credentials.Close()
 		return nil, err
 	}
+	authority, err := certs.Open(CAOptions(settings, credentials))
+	if err != nil {
+		shared.Close()
+		credentials.Close()
+		return nil, err
+	}
+	record := audit.Open(settings.StateDir)
+	desk := &approval.Desk{Store: shared, Audit: record}
 	s := &Service{
 		settings: settings, authority: authority, credentials: credentials, log: log, metrics: metrics,
 		gate: toolgate.New(shared, lock, desk), store: shared, audit: record, desk: desk,
@@ -79,6 +87,7 @@ func Open(policy *rules.Policy, log *telemetry.Log) (*Service, error) {
 	s.metrics.Counter("postern_log_lines_dropped_total", "Log lines lost to a stuck or failing writer.",
 		func() float64 { return float64(log.Dropped()) })
 	s.measureCA()
+	s.openFleet()
 	if err := s.startWebhook(); err != nil {
 		s.Close()
 		return nil, err
@@ -99,6 +108,7 @@ func (s *Service) Close() {
 		s.webhook.Close()
 	}
 	s.audit.Close()
+	s.store.Close()
 	s.authority.Close()
 	s.credentials.Close()
 }
@@ -127,6 +137,8 @@ func (s *Service) Serve(ctx context.Context, listeners *Listeners, drain time.Du
 			}
 		})
 	}
+	running.Go(func() { s.fleet.Run(background, calls.Recheck) })
+	s.fleet.Settle(ctx)
 	if listeners.Proxy != nil {
 		run(func() error { return front.ServeProxy(listeners.Proxy) })
 	}

@@ -104,7 +104,7 @@ func TestAlertsNameMetricsThatTheBinaryExports(t *testing.T) {
 	vault, lab := testenv.StartVault(t), rig.New(t)
 	lab.Write("token", vault.Token)
 	api := lab.Origin("api.example.com", nil)
-	proxy := lab.Start("approvals: {webhook: " + vault.Address + ", webhook_key: {file: token}}\n" +
+	proxy := lab.Start("approvals: {webhook: {url: " + vault.Address + ", key: {file: token}}}\n" +
 		"vault: {address: " + vault.Address + ", auth: {token_file: token}}\nroutes:\n" +
 		api.Route("credential: {vault: {path: secret/missing, field: key}}"))
 	proxy.Client(rig.HTTP2).Get(api.URL)

@@ -49,12 +49,18 @@ func (c *call) serve() (err error) {
 	if err = c.enter(); err != nil {
 		return err
 	}
+	done, err := c.admit()
+	if err != nil {
+		return err
+	}
+	defer done()
 	switch {
 	case c.grant.Route().MCP() != nil:
 		return c.gate()
 	case c.grant.NeedsApproval():
 		return c.confirm()
 	default:
+		c.policy = nil // a stream can outlast many reloads
 		return c.forward()
 	}
 }

@@ -29,7 +29,9 @@ func (c *call) gate() error {
 		return c.policy, grant, err
 	}
 	defer func() { origin.grant.End() }()
-	err := c.proxy.gate.Serve(c.w, c.r, toolgate.Call{Policy: c.policy, Grant: c.grant, Origin: origin, Record: &c.record, Renew: renew})
+	policy := c.policy
+	c.policy = nil // a stream can outlast many reloads
+	err := c.proxy.gate.Serve(c.w, c.r, toolgate.Call{Policy: policy, Grant: c.grant, Origin: origin, Record: &c.record, Renew: renew})
 	if failed, ok := errors.AsType[*toolgate.SendError](err); ok {
 		c.receipt = failed.Receipt
 	}

@@ -84,7 +84,7 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, c Call) error {
 	defer x.lent.Wait()
 	err = x.conclude(x.serve())
 	if x.triesToWrite() {
-		c.Record.Write.Caller = x.Grant.Caller().ID()
+		x.Record.Write.Caller = x.Grant.Caller().ID()
 	}
 	if x.sent != nil && x.sent.run != nil {
 		x.finish()

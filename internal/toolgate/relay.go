@@ -23,6 +23,7 @@ func (x *exchange) forward(r Request) error {
 
 // listen is forward for a stream that stays open for as long as both ends like.
 func (x *exchange) listen(r Request) error {
+	x.Policy = nil // the stream can outlast many reloads
 	ctx, release := x.listenContext()
 	defer release()
 	in, err := x.open(ctx, r, x.route.Limits().Response)

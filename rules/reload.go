@@ -23,6 +23,8 @@ func (s Settings) NeedsRestart(next Settings) []string {
 	compare("user_id_key", s.UserIDKey, next.UserIDKey)
 	s.Approvals.Hold = next.Approvals.Hold // each call reads it from its Policy
 	compare("approvals.webhook", s.Approvals, next.Approvals)
+	compare("admin.control_keys", s.Admin.ControlKeys == nil, next.Admin.ControlKeys == nil) // they rotate, but the API stays on or off
+	s.Admin.ControlKeys = next.Admin.ControlKeys
 	compare("admin", s.Admin, next.Admin)
 	compare("store", s.Store, next.Store)
 	return keys

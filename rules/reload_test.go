@@ -54,3 +54,14 @@ func TestSuccessorSharesRoutesButLetsItsPredecessorGo(t *testing.T) {
 	}
 	runtime.KeepAlive(next)
 }
+
+func TestControlKeysRotateWithoutARestart(t *testing.T) {
+	const base = "routes: []\nlisten: {admin: '127.0.0.1:9465'}\n"
+	running := parse(t, base+"admin: {control_keys: [{file: a}]}").Settings()
+	if keys := running.NeedsRestart(parse(t, "\n"+base+"admin: {control_keys: [{file: a}, {file: b}]}").Settings()); keys != nil {
+		t.Errorf("a second key needs a restart of %v", keys)
+	}
+	if keys := running.NeedsRestart(parse(t, base).Settings()); len(keys) != 1 || keys[0] != "admin.control_keys" {
+		t.Errorf("turning the API off needs a restart of %v", keys)
+	}
+}

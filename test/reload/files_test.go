@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -37,7 +38,7 @@ func TestChangedFileIsReloadedWithNoSignal(t *testing.T) {
 		before := hash(s.proxy)
 		step.write(strings.Replace(original, "/start", step.path, 1))
 		s.awaitHash(before)
-		rig.Eventually(t, step.path, func() bool { return client.Get(s.api.URL+step.path).StatusCode == 200 })
+		rig.Eventually(t, step.path, func() bool { return client.Get(s.api.URL+step.path).StatusCode == http.StatusOK })
 	}
 }
 

@@ -81,7 +81,7 @@ func TestHeldCallLastsAsLongAsItsRoute(t *testing.T) {
 	client := s.proxy.Client(rig.HTTP1)
 	done := held(t, s.Lab, func() { client.Call("POST", s.api.URL, nil).Want(200, "ok") })
 	s.reload("# a comment\n" + s.routes("confirm: [POST]"))
-	s.Lab.Command("approvals", "approve", "--yes", waitingID(s.Lab))
+	s.Command("approvals", "approve", "--yes", waitingID(s.Lab))
 	<-done
 
 	done = held(t, s.Lab, func() { client.Call("POST", s.api.URL, nil).WantRefusal(refusal.HostNotAllowed) })

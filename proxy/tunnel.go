@@ -59,6 +59,11 @@ func (c *call) tunnel(accept func() (*mitm.Stream, error)) error {
 	if err := c.enter(); err != nil {
 		return err
 	}
+	done, err := c.admit()
+	if err != nil {
+		return err
+	}
+	defer done()
 	ctx := c.watch.start(c)
 	defer c.release()
 

@@ -53,7 +53,7 @@ sandboxes: [{name: a, workspace: acme, from: 10.0.0.1}, {name: b, workspace: bol
 
 func TestARedirectPassCarriesNoUserIDNotEvenTheSandboxsOwn(t *testing.T) {
 	policy := parse(t, "routes: [{preset: github, access: write, user_id_header: X-End-User, credential: {file: r}, write_credential: {file: w}}]")
-	b := browser{t, policy, new(rules.Redirects), local}
+	b := browser{t, policy, &rules.Redirects{Passes: &passes{}}, local}
 	const download = "https://codeload.github.com/a/b/zip"
 	if code := b.redirect("https://api.github.com/repos/a/b/zipball", download); code != "" {
 		t.Fatal(code)

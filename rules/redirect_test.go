@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -23,7 +25,25 @@ type browser struct {
 func newBrowser(t *testing.T) browser {
 	t.Helper()
 	policy := parse(t, "routes: [{name: api, host: a.test, credential: {file: k}, redirect_to: ['*.cdn.test']}, {host: b.test}]")
-	return browser{t, policy, new(rules.Redirects), local}
+	return browser{t, policy, &rules.Redirects{Passes: &passes{}}, local}
+}
+
+// passes counts its lookups.
+type passes struct {
+	store.Memory
+	lookups int
+}
+
+var passSpace = &store.Space{PerOwner: 100}
+
+func (p *passes) Keep(caller, url, route string, ttl time.Duration) error {
+	return p.Put(context.Background(), store.Shelf{Space: passSpace, Owner: caller}, store.Entries{url: []byte(route)}, ttl)
+}
+
+func (p *passes) Find(caller, url string) (string, error) {
+	p.lookups++
+	route, err := p.Get(context.Background(), store.Shelf{Space: passSpace, Owner: caller}, url)
+	return string(route), err
 }
 
 func (b browser) call(method, url string) (*rules.Grant, error) {
@@ -104,4 +124,48 @@ func TestRedirectToOpensOneURLToOneSandboxForAWhile(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAPassIsJudgedUnderTheCurrentPolicy(t *testing.T) {
+	const url, api = "https://x.cdn.test/f", "{name: api, host: a.test, redirect_to: [x.cdn.test]}"
+	for config, opens := range map[string]bool{
+		"routes: [" + api + "]":                                            true,
+		"routes: [{name: api, host: a.test}]":                              false,
+		"routes: [{name: other, host: a.test, redirect_to: [x.cdn.test]}]": false,
+		"routes: [" + api + ", {host: b.test}]\nsandboxes: [{name: local, from: [127.0.0.1], routes: [b.test]}]": false,
+	} {
+		b := newBrowser(t)
+		b.redirect("https://a.test/", url)
+		b.policy = parse(t, config)
+		if _, err := b.call("GET", url); (err == nil) != opens {
+			t.Errorf("%s: %v", config, err)
+		}
+	}
+}
+
+func TestARepeatedRedirectRenewsItsPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBrowser(t)
+		const url = "https://x.cdn.test/f"
+		for range 2 {
+			b.redirect("https://a.test/", url)
+			time.Sleep(9 * time.Minute)
+		}
+		if _, err := b.call("GET", url); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestOnlyAFetchThatARouteCouldHaveOpenedLooksForAPass(t *testing.T) {
+	b, kept := newBrowser(t), &passes{}
+	b.memory.Passes = kept
+	for _, call := range [][2]string{{"GET", "a.test"}, {"GET", "c.test"}, {"POST", "x.cdn.test"}, {"GET", "x.cdn.test:8443"}} {
+		if _, _ = b.call(call[0], "https://"+call[1]+"/"); kept.lookups != 0 {
+			t.Fatal(call, "looked for a pass")
+		}
+	}
+	if _, _ = b.call("GET", "https://x.cdn.test/"); kept.lookups != 1 {
+		t.Errorf("%d lookups", kept.lookups)
+	}
 }

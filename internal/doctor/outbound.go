@@ -15,7 +15,6 @@ import (
 // outboundChecks goes through the proxy's own resolver and credential reader, so it meets the refusals that a call would.
 func outboundChecks(policy *rules.Policy) (checks []check, done func()) {
 	settings := policy.Settings()
-	var reserved []string
 	reader, err := vaultcreds.New(vaultcreds.Options{Vault: settings.Vault, UseVault: policy.UsesVault()})
 	if err != nil {
 		checks = append(checks, known("vault", failed(err.Error(), "correct the config's vault keys, or the VAULT_ variables")))
@@ -23,14 +22,17 @@ func outboundChecks(policy *rules.Policy) (checks []check, done func()) {
 	} else {
 		checks = credentialChecks(policy, reader)
 	}
+	shared, reserved, closeStore := storeChecks(settings.Store, reader)
+	checks = append(checks, shared...)
+	closeClients := func() { closeStore(); reader.Close() }
 	if vault := reader.VaultAddress(); vault != "" {
 		reserved = append(reserved, vault)
 	}
 	pool, err := resolver.NewPool(resolver.Options{Upstream: settings.Upstream, Reserved: reserved})
 	if err != nil {
-		return append(checks, known("upstream", failed(err.Error(), "correct the config's upstream keys"))), reader.Close
+		return append(checks, known("upstream", failed(err.Error(), "correct the config's upstream keys"))), closeClients
 	}
-	return append(checks, hostChecks(policy, pool)...), func() { pool.Close(); reader.Close() }
+	return append(checks, hostChecks(policy, pool)...), func() { pool.Close(); closeClients() }
 }
 
 func credentialChecks(policy *rules.Policy, reader *vaultcreds.Reader) (checks []check) {

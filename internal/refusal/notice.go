@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Header carries the code. Postern removes it from origins' answers, so a client can trust it.
@@ -42,10 +43,21 @@ func (n Notice) Text() string {
 		MaybeReceived: "The origin may have received the request.\n",
 		Received:      "The origin received the request.\n",
 	}[n.Receipt]
+	if seconds := n.retrySeconds(); seconds != "" {
+		text += "Try again in " + seconds + " s.\n"
+	}
 	if n.Refusal.Key != "" {
 		text += "An operator can change this with the config key " + n.Refusal.Key + ".\n"
 	}
 	return text + "Call id: " + n.CallID + "\n"
+}
+
+// retrySeconds rounds up, so that a client which waits that long is not refused again.
+func (n Notice) retrySeconds() string {
+	if n.Refusal.RetryAfter <= 0 {
+		return ""
+	}
+	return strconv.FormatInt(int64((n.Refusal.RetryAfter+time.Second-1)/time.Second), 10)
 }
 
 func (n Notice) summary() string {
@@ -80,6 +92,9 @@ func (n Notice) Write(w http.ResponseWriter, accept string) int {
 	h.Set("Content-Length", strconv.Itoa(len(body)))
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
+	if seconds := n.retrySeconds(); seconds != "" {
+		h.Set("Retry-After", seconds)
+	}
 	if status == http.StatusProxyAuthRequired {
 		h.Set("Proxy-Authenticate", `Basic realm="postern"`)
 	}

@@ -18,10 +18,13 @@ type Memory struct {
 	shelves map[Shelf]items
 	swept   time.Time
 	feeds   map[*feed]Shelf
-	rates   rates
+	used    allowances
 }
 
 var processStart = time.Now()
+
+// Close implements Store.
+func (*Memory) Close() {}
 
 // Since implements Store.
 func (*Memory) Since(context.Context) (time.Time, error) { return processStart, nil }

@@ -7,16 +7,16 @@ import (
 	"time"
 )
 
-// rates holds, for each key, the time at which its whole allowance is back. A key past that time is as good as absent.
-type rates struct {
+// allowances holds, for each key, the time at which its whole allowance is back. A key past that time is as good as absent.
+type allowances struct {
 	mu    sync.Mutex
 	whole map[string]time.Time
 	swept time.Time
 }
 
 // Allow implements Store.
-func (m *Memory) Allow(_ context.Context, key string, calls int, period time.Duration) (time.Duration, error) {
-	r := &m.rates
+func (m *Memory) Allow(_ context.Context, rates ...Rate) (time.Duration, error) {
+	r := &m.used
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
@@ -27,10 +27,15 @@ func (m *Memory) Allow(_ context.Context, key string, calls int, period time.Dur
 		r.swept = now
 		maps.DeleteFunc(r.whole, func(_ string, whole time.Time) bool { return whole.Before(now) })
 	}
-	debt := max(r.whole[key].Sub(now), 0) + period/time.Duration(calls)
-	if debt > period {
-		return debt - period, nil
+	debt := func(rate Rate) time.Duration { return max(r.whole[rate.Key].Sub(now), 0) + rate.cost() }
+	var wait time.Duration
+	for _, rate := range rates {
+		wait = max(wait, debt(rate)-rate.Period)
 	}
-	r.whole[key] = now.Add(debt)
-	return 0, nil
+	if wait == 0 {
+		for _, rate := range rates {
+			r.whole[rate.Key] = now.Add(debt(rate))
+		}
+	}
+	return wait, nil
 }

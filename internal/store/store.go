@@ -42,12 +42,23 @@ type Store interface {
 	Clear(ctx context.Context, shelf Shelf) error
 	// Watch tells w of a shelf until ctx ends.
 	Watch(ctx context.Context, shelf Shelf, w Watcher)
-	// Allow counts a call against a rate of calls in each period, which may come at once or spread out.
-	// It returns zero if the call is allowed, and otherwise counts nothing and says when one will be.
-	Allow(ctx context.Context, key string, calls int, period time.Duration) (retryAfter time.Duration, err error)
+	// Allow counts a call against all of the rates and returns zero, or against none and says when to try again.
+	Allow(ctx context.Context, rates ...Rate) (retryAfter time.Duration, err error)
 	// Since is the time from which the store has forgotten nothing.
 	Since(ctx context.Context) (time.Time, error)
+	// Close releases the store. End every Watch first.
+	Close()
 }
+
+// Rate allows Calls in each Period, at once or spread out, to all who use its Key.
+type Rate struct {
+	Key    string
+	Calls  int
+	Period time.Duration
+}
+
+// cost is the time in which the allowance regains one call.
+func (r Rate) cost() time.Duration { return r.Period / time.Duration(r.Calls) }
 
 // Watcher keeps a copy of a shelf. Its methods are called one at a time, by the goroutine that called Watch.
 type Watcher interface {

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"net"
+	"os"
 	"os/exec"
 	"syscall"
 	"time"
@@ -65,4 +66,15 @@ func (p *Process) AwaitPort(address string) bool {
 		conn, err := net.DialTimeout("tcp", address, time.Second)
 		return err == nil && conn.Close() == nil
 	})
+}
+
+// freeze returns once every thread of the process has stopped, which a signal alone does not promise.
+func freeze(t T, process *os.Process) {
+	t.Helper()
+	must(t, process.Signal(syscall.SIGSTOP))
+	var status syscall.WaitStatus
+	_, err := syscall.Wait4(process.Pid, &status, syscall.WUNTRACED, nil)
+	if err != nil || !status.Stopped() {
+		t.Fatal("the process did not stop:", err)
+	}
 }

@@ -82,16 +82,8 @@ func (v *Vault) output() []byte {
 	return output
 }
 
-// Freeze returns once every thread of the server has stopped, which a signal alone does not promise.
-func (v *Vault) Freeze() {
-	v.t.Helper()
-	must(v.t, v.process.Signal(syscall.SIGSTOP))
-	var status syscall.WaitStatus
-	_, err := syscall.Wait4(v.process.Pid, &status, syscall.WUNTRACED, nil)
-	if err != nil || !status.Stopped() {
-		v.t.Fatal("vault did not stop:", err)
-	}
-}
+// Freeze leaves the server's connections open and unanswered.
+func (v *Vault) Freeze() { freeze(v.t, v.process) }
 
 // Thaw returns once a frozen server answers again.
 func (v *Vault) Thaw() {

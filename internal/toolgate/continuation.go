@@ -18,7 +18,7 @@ const (
 	continuationLife = 5 * time.Minute
 )
 
-var continuationSpace = &store.Space{Name: "continuation.v1", PerOwner: 16, Evicts: true}
+var continuationSpace = &store.Space{Name: "continuation.v1", PerOwner: 16, Evicts: true, Fragile: true}
 
 // continuation lets a client answer, once, the input_required that a server gave to an approved call.
 type continuation struct {

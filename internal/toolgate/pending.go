@@ -13,7 +13,7 @@ import (
 // Each entry is a request's method, a space and any tool's name, under the digest of its id.
 var (
 	// askedSpace holds the server's requests that reached a client.
-	askedSpace = &store.Space{Name: "asked.v1", PerOwner: 1024, Evicts: true}
+	askedSpace = &store.Space{Name: "asked.v1", PerOwner: 1024, Evicts: true, Fragile: true}
 	// awaitedSpace holds the client's requests whose answer may come on a resumed stream.
 	awaitedSpace = &store.Space{Name: "awaited.v1", PerOwner: 4096, Evicts: true}
 )

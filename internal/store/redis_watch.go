@@ -56,7 +56,10 @@ func (r *Redis) follow(ctx context.Context, shelf Shelf, w Watcher) bool {
 
 	go func() {
 		defer cancel()
-		for pause(ctx) && r.run(ctx, beatScript, nil, own).Err() == nil {
+		for pause(ctx) {
+			if r.run(ctx, beatScript, nil, own).Err() != nil {
+				return
+			}
 		}
 	}()
 	for {

@@ -1,16 +1,15 @@
 package mitm
 
 import (
-	"errors"
-	"net"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/rules"
 )
 
 // A conn is a sandbox's socket. Whoever ends up owning it frees its place in the table by closing it.
 type conn struct {
-	net.Conn
+	*socket.Conn
 	table  *connTable
 	share  *share
 	from   *rules.Arrival
@@ -42,23 +41,6 @@ func (c *conn) peek() (byte, error) {
 		c.unread = buf[:n]
 	}
 	return c.unread[0], nil
-}
-
-// CloseWrite lets an answer reach a client that is still sending.
-func (c *conn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
-
-// SetLinger lets a cut end in a reset, which no client takes for the end of a
-// body. The socket itself stays hidden, so that nobody closes it behind the table.
-func (c *conn) SetLinger(seconds int) error {
-	if tcp, ok := c.Conn.(interface{ SetLinger(int) error }); ok {
-		return tcp.SetLinger(seconds)
-	}
-	return errors.ErrUnsupported
 }
 
 func (c *conn) Close() error {

@@ -28,6 +28,7 @@ import (
 	"github.com/postern-proxy/postern/internal/fdlimit"
 	"github.com/postern-proxy/postern/internal/http1"
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -120,7 +121,7 @@ func transient(err error) bool {
 
 func (s *Server) start(raw net.Conn, explicit bool) {
 	source := addrPort(raw.RemoteAddr()).Addr()
-	c := &conn{Conn: raw, table: s.conns, from: &rules.Arrival{Source: source}}
+	c := &conn{Conn: socket.Wrap(raw), table: s.conns, from: &rules.Arrival{Source: source}}
 	who := s.ownerOf(c, explicit)
 	if err := s.conns.add(c, who); err != nil {
 		_ = raw.Close()

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -86,7 +88,7 @@ func TestHalfClosedClientsAreReleased(t *testing.T) {
 	for range 100 {
 		c := r.tunnel(proxy, host+":443")
 		want(t, r.secure(c, host).HandshakeContext(t.Context()), nil)
-		want(t, (&conn{Conn: c}).CloseWrite(), nil)
+		want(t, socket.Wrap(c).CloseWrite(), nil)
 	}
 	r.awaitOpen(0)
 }

@@ -43,6 +43,7 @@ func (s *Server) serveStream(c *conn) {
 	case secure == nil:
 		s.serveHTTP1(c, from, call)
 	case secure.ConnectionState().NegotiatedProtocol == protoHTTP2:
+		c.Coalesce()
 		s.h2.serve(secure)
 	default:
 		// The handshake grew this goroutine's stack, which an idle connection would keep.

@@ -119,7 +119,7 @@ func (s *Server) offerConnect(w *tunnelWriter, r *http.Request) bool {
 
 // serveSteered serves a transparent connection.
 func (s *Server) serveSteered(c *conn) {
-	c.from.Transparent, c.from.Destination = true, destination(c.Conn)
+	c.from.Transparent, c.from.Destination = true, destination(c.Conn.Conn)
 	tunnels := s.tunnelsOn(c.from.Destination.Port())
 	if tunnels && s.offerTransparent(c) {
 		return

@@ -5,14 +5,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 
 	"github.com/postern-proxy/postern/vaultcreds"
 )
-
-type buffer [32 << 10]byte
-
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
 // relay passes the origin's answer on, capped and scrubbed.
 func (c *call) relay(response *http.Response) error {
@@ -59,12 +54,30 @@ func (c *call) relayBody(response *http.Response) error {
 		}
 	}
 	switch {
+	case decode == nil && response.ProtoMajor == 2 && response.ContentLength > 0:
+		return c.pump(c.sink(&c.answer, framingOf(response.Header)), &sized{response.Body, response.ContentLength}, c.answer.expectLast)
 	case decode == nil:
 		return c.pump(c.sink(&c.answer, framingOf(response.Header)), response.Body, c.answer.expectLast)
 	case c.credential == nil && !c.forGate:
 		return c.relayEncoded(response.Body, decode)
 	}
 	return c.relayDecoded(response, decode)
+}
+
+// sized gives the end of a body together with its last bytes, as HTTP/1.1 does and HTTP/2 does not. They then leave in one write.
+type sized struct {
+	io.Reader
+	left int64
+}
+
+func (s *sized) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if s.left -= int64(n); s.left == 0 && err == nil && n < len(p) {
+		var more int
+		more, err = s.Reader.Read(p[n:])
+		n += more
+	}
+	return n, err
 }
 
 // capped reads a body under the response limit.
@@ -111,20 +124,20 @@ func (c *call) sink(dst io.Writer, framing vaultcreds.Framing) sink {
 
 // pump moves a body under the response limit, each piece as it arrives. It calls beforeLast, if set, ahead of the final piece.
 func (c *call) pump(dst sink, src io.Reader, beforeLast func()) error {
-	buf, _ := buffers.Get().(*buffer)
-	defer buffers.Put(buf)
+	buf := newStreamBuffer()
+	defer buf.release()
 	defer dst.Abort()
 	body := capped{call: c, src: src}
 	for {
-		n, err := body.Read(buf[:])
+		piece, err := buf.read(&body)
 		if errors.Is(err, io.EOF) {
 			if beforeLast != nil {
 				beforeLast()
 			}
-			return dst.Finish(buf[:n])
+			return dst.Finish(piece)
 		}
-		if n > 0 {
-			if _, err := dst.Write(buf[:n]); err != nil {
+		if len(piece) > 0 {
+			if _, err := dst.Write(piece); err != nil {
 				return err
 			}
 		}

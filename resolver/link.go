@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/http1"
+	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -36,10 +37,11 @@ type link struct {
 // open makes a new connection, with the caller as its one call.
 func (p *Pool) open(ctx context.Context, g *rules.Grant, offerHTTP2 bool) (*link, error) {
 	l := &link{born: time.Now(), calls: 1}
-	conn, err := p.dialer.dialTCP(ctx, g)
+	dialled, err := p.dialer.dialTCP(ctx, g)
 	if err != nil {
 		return nil, orContextError(ctx, err)
 	}
+	conn := socket.Wrap(dialled)
 	if !g.Target().TLS {
 		l.h1 = http1.NewClientConn(conn)
 		return l, nil
@@ -52,6 +54,7 @@ func (p *Pool) open(ctx context.Context, g *rules.Grant, offerHTTP2 bool) (*link
 		l.h1 = http1.NewClientConn(secure)
 		return l, nil
 	}
+	conn.Coalesce()
 	if l.h2, err = startHTTP2(ctx, secure, g.Target()); err != nil {
 		_ = conn.Close()
 		return nil, orContextError(ctx, unreachable("HTTP/2 could not be started"))

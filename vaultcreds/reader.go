@@ -45,6 +45,7 @@ type Reader struct {
 	leases  *leases
 	reads   *batch.Group[rules.VaultRef, *secret]
 
+	local batch.Quick[rules.Secret, *secret]
 	userIDKey rules.Secret
 	stateDir  string
 }
@@ -168,11 +169,7 @@ func (r *Reader) readForCall(ctx context.Context, spec rules.Secret) (s *secret,
 // readSecret reads a stored secret, which is the same for every call.
 func (r *Reader) readSecret(ctx context.Context, spec rules.Secret) (*secret, error) {
 	if spec.Vault.Path == "" {
-		value, err := readLocal(spec)
-		if err != nil {
-			return nil, err
-		}
-		return newSecret(value, 0), nil
+		return r.local.Do(spec, readLocal)
 	}
 	if r.session == nil {
 		return nil, unavailable(keyAddress, "vault is not configured")
@@ -184,11 +181,18 @@ func (r *Reader) readSecret(ctx context.Context, spec rules.Secret) (*secret, er
 	return s, err
 }
 
-func readLocal(spec rules.Secret) (string, error) {
+func readLocal(spec rules.Secret) (*secret, error) {
+	var value string
+	var err error
 	if spec.Env != "" {
-		return source{spec.Env, keyCredential}.clean(os.Getenv(spec.Env))
+		value, err = source{spec.Env, keyCredential}.clean(os.Getenv(spec.Env))
+	} else {
+		value, err = secretFile.read(spec.File)
 	}
-	return secretFile.read(spec.File)
+	if err != nil {
+		return nil, err
+	}
+	return newSecret(value, 0), nil
 }
 
 // Close revokes every lease, waiting up to five seconds, and then the tokens of the Reader's own logins.

@@ -94,16 +94,19 @@ func (c *ClientConn) Alive() bool {
 // settled lets TLS consume what is on the socket, since only it can tell a
 // session ticket from data or close_notify.
 func (c *ClientConn) settled() bool {
-	for wait := time.Millisecond; !socketEmpty(c.conn); wait *= 4 {
+	for wait := time.Millisecond; ; wait *= 4 {
+		silent, known := socketSilent(c.conn)
+		if silent {
+			return true
+		}
 		// On a busy machine the deadline can pass before the read starts, hence the retries.
 		if wait > 64*time.Millisecond || !silentUntil(c.conn, time.Now().Add(wait)) {
 			return false
 		}
-		if !canPeek(c.conn) {
-			break
+		if !known {
+			return true
 		}
 	}
-	return true
 }
 
 // Close closes the connection, failing any exchange in progress.

@@ -217,7 +217,7 @@ func TestAliveTellsTicketsFromAnEnd(t *testing.T) {
 	} {
 		c, origin := dial(t, tlsPair)
 		awaitArrival := func() {
-			for socketEmpty(c.conn) {
+			for silent := true; silent; silent, _ = socketSilent(c.conn) {
 				time.Sleep(time.Millisecond)
 			}
 		}

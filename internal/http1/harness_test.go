@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/internal/testenv"
 )
 
@@ -88,7 +89,7 @@ func tcpPair(t testing.TB) (near, far net.Conn) {
 	far, err = l.Accept()
 	must(t, err)
 	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
-	return near, far
+	return socket.Wrap(near), socket.Wrap(far)
 }
 
 // tlsPair leaves the server's session ticket unread.

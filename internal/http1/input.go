@@ -84,6 +84,15 @@ func (in *input) next(p []byte) (n int, err error) {
 		return n, nil
 	}
 	n, in.err = in.conn.Read(p)
+	// TLS gives one record a read. Those that have already arrived whole need no waiting.
+	if len(p) > maxRecord {
+		socket, bulk := socketOf(in.conn).(bulkSocket)
+		for bulk && in.err == nil && n < len(p) && socket.Buffered() >= maxRecord {
+			var more int
+			more, in.err = in.conn.Read(p[n:])
+			n += more
+		}
+	}
 	return n, in.err
 }
 

@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bufio"
+	"cmp"
 	"net"
 	"net/http"
 	"strconv"
@@ -12,14 +13,17 @@ import (
 
 // output is the writing side of a connection for the length of one message.
 // Its first error sticks, so only the last write or the flush needs checking.
-type output struct{ *bufio.Writer }
+type output struct {
+	*bufio.Writer
+	conn net.Conn
+}
 
 var outputs = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBufferSize) }}
 
 func newOutput(conn net.Conn) output {
 	w := outputs.Get().(*bufio.Writer)
 	w.Reset(conn)
-	return output{w}
+	return output{w, conn}
 }
 
 // release gives the buffer back, dropping whatever was not flushed.
@@ -64,6 +68,18 @@ func (o output) chunkedEncoding() { o.text("Transfer-Encoding: chunked\r\n") }
 
 // body writes a piece of a body.
 func (o output) body(p []byte, chunked bool) error {
+	if len(p) <= maxRecord {
+		return o.piece(p, chunked)
+	}
+	socket, bulk := socketOf(o.conn).(bulkSocket)
+	if !bulk {
+		return o.piece(p, chunked)
+	}
+	socket.Cork()
+	return cmp.Or(o.piece(p, chunked), o.Flush(), socket.Uncork())
+}
+
+func (o output) piece(p []byte, chunked bool) error {
 	if !chunked || len(p) == 0 {
 		_, err := o.Write(p)
 		return err

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 func TestBadHeadsAreRefusedBesideGoodOnes(t *testing.T) {
@@ -181,7 +182,7 @@ func TestDepartedClientEndsTheCall(t *testing.T) {
 			<-r.Context().Done()
 		})
 		p.send(request)
-		must(t, p.Conn.(*net.TCPConn).CloseWrite())
+		must(t, p.Conn.(*socket.Conn).CloseWrite())
 		p.expectLast("")
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"syscall"
 	"time"
 )
 
@@ -64,28 +63,22 @@ func silentUntil(conn net.Conn, deadline time.Time) bool {
 	return n == 0 && isTimeout(err) && conn.SetReadDeadline(time.Time{}) == nil
 }
 
-// socketEmpty reports whether the kernel is known to hold nothing to read, not even an end.
-func socketEmpty(conn net.Conn) bool {
-	socket, ok := socketOf(conn).(syscall.Conn)
-	if !ok {
-		return false
+// socketSilent reports whether the socket holds nothing to read, not even an end, if that can be known.
+func socketSilent(conn net.Conn) (silent, known bool) {
+	if s, ok := socketOf(conn).(interface{ Silent() (bool, bool) }); ok {
+		return s.Silent()
 	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return false
-	}
-	var peeked error
-	err = raw.Control(func(fd uintptr) {
-		var one [1]byte
-		_, _, peeked = syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
-	})
-	return err == nil && errors.Is(peeked, syscall.EAGAIN)
+	return false, false
 }
+
+// bulkSocket is a socket that moves several TLS records in one system call.
+type bulkSocket interface {
+	Buffered() int
+	Cork()
+	Uncork() error
+}
+
+// maxRecord is the most that one TLS record takes on the wire.
+const maxRecord = 5 + 16<<10 + 2<<10
 
 func isTimeout(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
-
-// canPeek reports whether socketEmpty can ever say yes.
-func canPeek(conn net.Conn) bool {
-	_, ok := socketOf(conn).(syscall.Conn)
-	return ok
-}

@@ -1,0 +1,97 @@
+package socket_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/postern-proxy/postern/internal/socket"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func pair(t *testing.T) (near, far *socket.Conn) {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	dialled, err := net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	accepted, err := listener.Accept()
+	must(t, err)
+	near, far = socket.Wrap(dialled), socket.Wrap(accepted)
+	must(t, far.SetDeadline(time.Now().Add(time.Minute)))
+	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
+	return near, far
+}
+
+func TestBytesArriveWholeAndInOrderHoweverTheyAreGathered(t *testing.T) {
+	sent := make([]byte, 8<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
+	for name, prepare := range map[string]func(*socket.Conn){"direct": func(*socket.Conn) {}, "corked": (*socket.Conn).Cork, "coalesced": (*socket.Conn).Coalesce} {
+		near, far := pair(t)
+		prepare(near)
+		go func() {
+			sizes := rand.New(rand.NewPCG(1, 2))
+			for rest := sent; len(rest) > 0; {
+				n, _ := near.Write(rest[:min(len(rest), 1+sizes.IntN(1<<sizes.IntN(19)))])
+				rest = rest[max(n, 1):]
+			}
+			_, _ = near.Uncork(), near.CloseWrite()
+		}()
+		if got, err := io.ReadAll(far); err != nil || !bytes.Equal(got, sent) {
+			t.Errorf("%s: got %d bytes, %v", name, len(got), err)
+		}
+	}
+}
+
+func TestACoalescedWriteLeavesByItselfOrWithTheClose(t *testing.T) {
+	near, far := pair(t)
+	near.Coalesce()
+	_, _ = near.Write([]byte("a"))
+	_, err := io.ReadFull(far, make([]byte, 1))
+	must(t, err)
+	_, _ = near.Write([]byte("b"))
+	must(t, near.Close())
+	if got, err := io.ReadAll(far); string(got) != "b" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestBytesThatWereReadAheadAreNotSilence(t *testing.T) {
+	near, far := pair(t)
+	if silent, known := far.Silent(); !silent || !known {
+		t.Fatal("a new connection is not silent")
+	}
+	_, _ = near.Write(make([]byte, 20<<10+1))
+	for range 2 {
+		_, err := io.ReadFull(far, make([]byte, 10<<10))
+		must(t, err)
+	}
+	if silent, _ := far.Silent(); silent {
+		t.Error("an unread byte went unnoticed")
+	}
+}
+
+func TestDeadlinesAndResetsAreReportedAsByNet(t *testing.T) {
+	near, far := pair(t)
+	must(t, near.SetReadDeadline(time.Unix(1, 0)))
+	if _, err := near.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("past a deadline: %v", err)
+	}
+	must(t, errors.Join(near.SetLinger(0), near.Close()))
+	if _, err := far.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("after a reset: %v", err)
+	}
+}

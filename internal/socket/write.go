@@ -1,0 +1,119 @@
+package socket
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+)
+
+// smallWrites is how much Coalesce gathers before the writer sends it itself.
+const smallWrites = 64 << 10
+
+type writer struct {
+	mu  sync.Mutex
+	try func(fd uintptr) (done bool)
+
+	rest  []byte // of the write in progress
+	errno syscall.Errno
+
+	coalescing atomic.Bool
+	corked     bool
+	gathered   *buffer
+	size       int
+	err        error // once gathered bytes are lost, nothing may follow them
+}
+
+// Cork gathers writes until Uncork, so that several TLS records leave together.
+func (c *Conn) Cork() {
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
+	c.out.corked = true
+}
+
+// Uncork sends what was gathered.
+func (c *Conn) Uncork() error {
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
+	c.out.corked = false
+	return c.flush()
+}
+
+// Coalesce makes every small write wait until the goroutines that are ready to
+// run have had their turn, so that the frames of many HTTP/2 streams leave
+// together. An error then shows on a later write.
+func (c *Conn) Coalesce() { c.out.coalescing.Store(true) }
+
+func (c *Conn) Write(p []byte) (int, error) {
+	if c.raw == nil {
+		return c.Conn.Write(p)
+	}
+	w := &c.out
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	room := 0
+	if w.corked {
+		room = bufferSize
+	} else if w.coalescing.Load() {
+		room = smallWrites
+	}
+	if w.err != nil || w.size+len(p) > room {
+		if err := c.flush(); err != nil {
+			return 0, err
+		}
+	}
+	if len(p) >= room {
+		return c.sendAll(p)
+	}
+	if w.gathered == nil {
+		if w.gathered, _ = buffers.Get().(*buffer); !w.corked {
+			go c.flushSoon()
+		}
+	}
+	w.size += copy(w.gathered[w.size:], p)
+	return len(p), nil
+}
+
+func (c *Conn) flushSoon() {
+	runtime.Gosched()
+	c.out.mu.Lock()
+	defer c.out.mu.Unlock()
+	if c.flush() != nil {
+		_ = c.Conn.Close() // there may be no later write, so the reader must find out
+	}
+}
+
+func (c *Conn) flush() error {
+	w := &c.out
+	if w.gathered != nil {
+		_, w.err = c.sendAll(w.gathered[:w.size])
+		w.drop()
+	}
+	return w.err
+}
+
+func (c *Conn) sendAll(p []byte) (int, error) {
+	w := &c.out
+	w.rest, w.errno = p, 0
+	err := c.raw.Write(w.try)
+	if err == nil && w.errno != 0 {
+		err = opError("write", w.errno)
+	}
+	sent := len(p) - len(w.rest)
+	w.rest = nil
+	return sent, err
+}
+
+func (w *writer) send(fd uintptr) (done bool) {
+	for w.errno = 0; len(w.rest) > 0 && w.errno == 0; {
+		var n int
+		n, w.errno = send(fd, w.rest)
+		w.rest = w.rest[n:]
+	}
+	return w.errno != syscall.EAGAIN
+}
+
+func (w *writer) drop() {
+	buffers.Put(w.gathered)
+	w.gathered, w.size = nil, 0
+}

@@ -135,11 +135,13 @@ func (s *Server) start(raw net.Conn, explicit bool) {
 	if who.unproven {
 		c.eviction = time.AfterFunc(greetingTimeout, func() { _ = c.Close() })
 	}
-	if explicit {
-		go s.serveExplicit(c)
-	} else {
-		go s.serveSteered(c)
-	}
+	go func() {
+		if growStack(); explicit {
+			s.serveExplicit(c)
+		} else {
+			s.serveSteered(c)
+		}
+	}()
 }
 
 // serveHTTP1 returns when stream is closed or hijacked.

@@ -74,3 +74,15 @@ func (s *Server) greet(c *conn) (*tls.Conn, error) {
 	}
 	return secure, c.SetDeadline(time.Time{})
 }
+
+// growStack gives a new goroutine the stack that a handshake needs. Left to
+// itself, the runtime doubles it several times, each with more frames to move.
+//
+//go:noinline
+func growStack() byte {
+	var frame [12 << 10]byte
+	return firstOf(frame[:])
+}
+
+//go:noinline
+func firstOf(frame []byte) byte { return frame[0] }

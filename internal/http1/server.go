@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ const (
 	endReset    ending = iota // a plain close could pass for the end of the body
 	endLinger                 // the client may still be sending
 	endClose                  // the client has said all it will
+	endGone                   // the client hung up between calls, and would not read a close_notify
 	endHijacked               // no longer ours
 	endReuse
 )
@@ -61,9 +63,13 @@ func (s Server) Serve(ctx context.Context, conn net.Conn) {
 	}
 	end := endReuse
 	for end == endReuse {
-		end = endClose
-		if c.awaitRequest() {
+		switch err := c.awaitRequest(); {
+		case err == nil:
 			end = c.serveRequest(ctx)
+		case isTimeout(err):
+			end = endClose
+		default:
+			end = endGone
 		}
 	}
 	c.close(end)
@@ -77,6 +83,9 @@ func (c *serverConn) close(end ending) {
 		reset(c.conn)
 	case endLinger:
 		linger(c.conn)
+	case endGone:
+		_ = socketOf(c.conn).Close()
+		return
 	case endClose, endReuse:
 	}
 	_ = c.conn.Close()
@@ -100,20 +109,20 @@ func (c *serverConn) setIdle(idle bool, timeout time.Duration) {
 }
 
 // awaitRequest waits for a request's first bytes, and starts the clock on its head.
-func (c *serverConn) awaitRequest() bool {
+func (c *serverConn) awaitRequest() error {
 	for c.skipSlack(); len(c.unread) == 0; c.skipSlack() {
 		c.setIdle(true, idleTimeout)
 		if c.draining() {
-			return false
+			return os.ErrDeadlineExceeded
 		}
 		n, err := c.conn.Read(c.first[:])
 		if n == 0 && err != nil {
-			return false
+			return err
 		}
 		c.unread = c.first[:n]
 	}
 	c.setIdle(false, headTimeout)
-	return true
+	return nil
 }
 
 func (c *serverConn) skipSlack() {

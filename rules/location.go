@@ -19,12 +19,23 @@ func resolveLocation(from Call, location string) (Target, string, error) {
 	if strings.HasPrefix(location, "//") {
 		location = from.target.scheme() + ":" + location
 	} else if first, _, _ := strings.Cut(beforeQuery, "/"); !strings.Contains(first, ":") {
-		return from.target, removeDotSegments(joinRelative(from, location)), nil
+		return resolveDots(from.target, joinRelative(from, location))
 	}
 	tls, authority, uri, ok := splitURL(location)
 	target, err := ParseTarget(authority, tls)
 	if !ok || err != nil {
 		return Target{}, "", errAmbiguous()
+	}
+	return resolveDots(target, uri)
+}
+
+// resolveDots refuses the spellings of dot segments that some clients resolve and others keep.
+func resolveDots(target Target, uri string) (Target, string, error) {
+	path, _, _ := strings.Cut(uri, "?")
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment != "." && segment != ".." && hasDotSegment("/"+segment) {
+			return Target{}, "", errAmbiguous()
+		}
 	}
 	return target, removeDotSegments(uri), nil
 }

@@ -1,4 +1,4 @@
-.PHONY: build test lint demo bench dist dist-check
+.PHONY: build test lint demo bench fuzz dist dist-check
 
 # Passed to go test, as in: make test PACKAGES=./rules TESTFLAGS=-race
 PACKAGES ?= ./...
@@ -24,6 +24,9 @@ demo: build
 
 bench: build
 	go run ./test/bench bin/postern
+
+fuzz:
+	scripts/fuzz 5m
 
 dist:
 	scripts/dist dist $(TARGETS)

@@ -152,9 +152,6 @@ func (m *Redirects) Check(g *Grant, status int, header http.Header) error {
 	if err != nil {
 		return err
 	}
-	if path, _, _ := strings.Cut(uri, "?"); hasDotSegment(path) { // in a spelling that some clients resolve and others keep
-		return errAmbiguous()
-	}
 	key, next := digest(target, uri), chain{g.hops + 1, time.Now().Add(redirectLifetime)}
 	switch moved := target != g.call.target; {
 	case g.call.target.TLS && !target.TLS:

@@ -63,7 +63,6 @@ func serve(ctx context.Context, config *configFlag, log *telemetry.Log, end shut
 	defer stop()
 	context.AfterFunc(told, stop) // a second signal exits at once
 
-	defer easeCollector()()
 	stopProfile, err := profileCPU(os.Getenv("POSTERN_CPU_PROFILE"))
 	if err != nil {
 		return err

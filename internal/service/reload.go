@@ -52,11 +52,12 @@ func (l *live) follow(calls *proxy.Proxy) {
 	calls.SetPolicy(l.policy.Load())
 }
 
-// makeHeadroom has collections come less often under a large policy, all of which each one must trace. The collector
-// counts these bytes as live but never scans them. Raising GOGC instead would multiply the memory of connections too.
+// makeHeadroom has collections come less often: a proxy's live heap is tiny, so one would run every few hundred calls,
+// and each must trace the whole policy. The collector counts these bytes as live but never scans them.
+// Raising GOGC instead would multiply the memory of connections too.
 func (l *live) makeHeadroom(policy *rules.Policy) {
-	const perEntry, step, most = 4 << 10, 4 << 20, 256 << 20
-	size := min(policy.Size()*perEntry/step*step, most)
+	const least, perEntry, step, most = 8 << 20, 4 << 10, 4 << 20, 256 << 20
+	size := min(least+policy.Size()*perEntry/step*step, most)
 	if size != len(l.headroom) && os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		l.headroom = make([]byte, size)
 	}

@@ -45,11 +45,11 @@ func (c *call) serve() (err error) {
 		return err
 	}
 	defer c.grant.End()
-	defer c.leave()
-	if err = c.enter(); err != nil {
+	defer c.unregister()
+	if err = c.register(); err != nil {
 		return err
 	}
-	done, err := c.admit()
+	done, err := c.takeQuota()
 	if err != nil {
 		return err
 	}

@@ -105,8 +105,8 @@ func (c *call) recheck() *refusal.Error {
 	return &cut
 }
 
-// enter lists a granted call until end, and refuses it if a change has overtaken its decision.
-func (c *call) enter() error {
+// register lists a granted call until it ends, and refuses it if a change has overtaken its decision.
+func (c *call) register() error {
 	c.watch.client = c.w
 	if c.grant.Route().MCP() != nil || c.grant.NeedsApproval() { // these also wait outside forward
 		ctx, cancel := context.WithCancelCause(c.r.Context())
@@ -130,8 +130,8 @@ func (c *call) enter() error {
 	return nil
 }
 
-// leave undoes enter, if the call got that far. Nothing cuts the call afterwards.
-func (c *call) leave() {
+// unregister undoes register, if the call got that far. Nothing cuts the call afterwards.
+func (c *call) unregister() {
 	o := &c.opening
 	if o.shard == nil {
 		return

@@ -1,6 +1,6 @@
 package proxy
 
-// admit holds the call to its quotas. A call that is decided again, after a wait for a person, is not counted again.
-func (c *call) admit() (done func(), err error) {
+// takeQuota holds the call to its quotas. A call that is decided again, after a wait for a person, is not counted again.
+func (c *call) takeQuota() (done func(), err error) {
 	return c.proxy.quotas.Admit(c.r.Context(), c.grant)
 }

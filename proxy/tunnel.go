@@ -55,11 +55,11 @@ func (p *Proxy) ServeTunnel(w http.ResponseWriter, r *http.Request, from *rules.
 // tunnel dials before it accepts, so that a CONNECT's answer can tell of a failure.
 func (c *call) tunnel(accept func() (*mitm.Stream, error)) error {
 	defer c.grant.End()
-	defer c.leave()
-	if err := c.enter(); err != nil {
+	defer c.unregister()
+	if err := c.register(); err != nil {
 		return err
 	}
-	done, err := c.admit()
+	done, err := c.takeQuota()
 	if err != nil {
 		return err
 	}

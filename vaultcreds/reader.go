@@ -45,7 +45,7 @@ type Reader struct {
 	leases  *leases
 	reads   *batch.Group[rules.VaultRef, *secret]
 
-	local batch.Quick[rules.Secret, *secret]
+	local     batch.Quick[rules.Secret, *secret]
 	userIDKey rules.Secret
 	stateDir  string
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -81,9 +82,13 @@ var buildPostern = sync.OnceValue(func() build {
 	if err != nil {
 		return build{err: err}
 	}
-	path := filepath.Join(filepath.Dir(self), "postern")
+	dir := filepath.Dir(self)
+	if run := filepath.Dir(dir); strings.HasPrefix(filepath.Base(run), "go-build") {
+		dir = run // shared by the packages of one go test, which then link it once
+	}
+	path := filepath.Join(dir, "postern")
 
-	// Tests that run in namespaces are separate processes.
+	// Other packages, and tests that run in namespaces, are separate processes.
 	lock := flock.New(path + ".lock")
 	if err := lock.Lock(); err != nil {
 		return build{err: err}

@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [endurance, soak]
+
 linters:
   default: standard
   enable:

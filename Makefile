@@ -1,4 +1,4 @@
-.PHONY: build test lint demo bench fuzz dist dist-check
+.PHONY: build test lint demo bench bench-more soak endurance fuzz dist dist-check
 
 # Passed to go test, as in: make test PACKAGES=./rules TESTFLAGS=-race
 PACKAGES ?= ./...
@@ -24,6 +24,17 @@ demo: build
 
 bench: build
 	go run ./test/bench bin/postern
+
+endurance:
+	go test -count=1 -v -tags endurance ./test/endurance
+
+# Ten minutes, or a trial as in: make soak SOAK=30s
+soak:
+	@scripts/install-tools test
+	go test -count=1 -tags soak -timeout 0 -v ./test/soak
+
+bench-more: build
+	go run ./test/bench -more -rounds 3 -duration 400ms bin/postern
 
 fuzz:
 	scripts/fuzz 5m

@@ -4,6 +4,7 @@ package control
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/fleet"
 	"github.com/postern-proxy/postern/internal/hatch"
+	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/visible"
 	"github.com/postern-proxy/postern/rules"
 )
@@ -26,6 +28,8 @@ const (
 type API struct {
 	Registry *fleet.Registry
 	Policy   func() *rules.Policy
+	// Log is told of each sandbox that is added or removed.
+	Log func(*telemetry.Record)
 }
 
 // Page is a part of the list.
@@ -43,16 +47,30 @@ func (a API) Mount(mux *http.ServeMux) {
 }
 
 func (a API) add(r *http.Request) (fleet.Added, error) {
-	var request fleet.Request
-	body, err := io.ReadAll(r.Body) // both ways in bound it
-	if err == nil {
-		// encoding/json would take a repeated key, or one in another case.
-		err = strictjson.Unmarshal(body, &request, strictjson.RejectUnknownMembers(true))
-	}
+	request, err := readRequest(r.Body)
 	if err != nil {
 		return fleet.Added{}, fmt.Errorf("%w: %.300s", fleet.ErrInvalid, visible.Text(err.Error()))
 	}
-	return a.Registry.Add(r.Context(), a.Policy(), request)
+	added, err := a.Registry.Add(r.Context(), a.Policy(), request)
+	if err == nil {
+		a.log(telemetry.SandboxAdded, added.Sandbox)
+	}
+	return added, err
+}
+
+func readRequest(from io.Reader) (request fleet.Request, err error) {
+	body, err := io.ReadAll(from) // both ways in bound it
+	if err != nil {
+		return request, err
+	}
+	// Many encoders write an empty list as null, which must not pass for a list left out: that is every route.
+	var given struct{ Routes json.RawMessage }
+	if json.Unmarshal(body, &given) == nil && string(given.Routes) == "null" {
+		return request, errors.New("routes is null: write [] for no route, or leave it out for every route")
+	}
+	// encoding/json would take a repeated key, or one in another case.
+	err = strictjson.Unmarshal(body, &request, strictjson.RejectUnknownMembers(true))
+	return request, err
 }
 
 func (a API) list(r *http.Request) (Page, error) {
@@ -68,5 +86,15 @@ func (a API) list(r *http.Request) (Page, error) {
 }
 
 func (a API) remove(r *http.Request) (fleet.Sandbox, error) {
-	return a.Registry.Remove(r.Context(), r.PathValue("name"))
+	removed, err := a.Registry.Remove(r.Context(), r.PathValue("name"))
+	if err == nil {
+		a.log(telemetry.SandboxRemoved, removed)
+	}
+	return removed, err
+}
+
+func (a API) log(event telemetry.Event, s fleet.Sandbox) {
+	record := telemetry.Begin(event, s.Source)
+	record.Sandbox = s.Name
+	a.Log(&record)
 }

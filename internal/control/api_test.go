@@ -11,6 +11,7 @@ import (
 	"github.com/postern-proxy/postern/internal/fleet"
 	"github.com/postern-proxy/postern/internal/signed"
 	"github.com/postern-proxy/postern/internal/store"
+	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -24,7 +25,7 @@ func TestAListLargerThanOneAnswerArrivesWhole(t *testing.T) {
 	policy, err := rules.Parse([]byte("{routes: [], admin: {control_keys: [{file: key}]}}"), t.TempDir())
 	check(err)
 	shared := new(store.Memory)
-	api := API{fleet.New(fleet.Options{Store: shared}), func() *rules.Policy { return policy }}
+	api := API{fleet.New(fleet.Options{Store: shared}), func() *rules.Policy { return policy }, func(*telemetry.Record) {}}
 	go api.Registry.Run(t.Context(), func() {})
 	api.Registry.Settle(t.Context())
 	server := httptest.NewServer(api.Signed(shared, func(context.Context) ([]signed.Key, error) { return []signed.Key{"key"}, nil }))

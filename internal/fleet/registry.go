@@ -220,6 +220,18 @@ func (r *Registry) List(after string) ([]Sandbox, error) {
 	return r.local.list(after), nil
 }
 
+// CheckSources refuses a policy that lists the address of an added sandbox, which would go on under that entry once it was removed.
+func (r *Registry) CheckSources(policy *rules.Policy) error {
+	r.local.mu.RLock()
+	defer r.local.mu.RUnlock()
+	for source, added := range r.local.bySource {
+		if listed, err := policy.Identify(source); err == nil {
+			return fmt.Errorf("sandbox %q would take in %s, the address of the added sandbox %q: remove that one, then send SIGHUP", listed.Name(), source, added.Name)
+		}
+	}
+	return nil
+}
+
 // Len counts the sandboxes.
 func (r *Registry) Len() int {
 	r.local.mu.RLock()

@@ -23,7 +23,9 @@ func (s *Service) controlKeys(ctx context.Context) ([]signed.Key, error) {
 	return signed.ReadKeys(ctx, s.Policy().Settings().Admin.ControlKeys, s.credentials.Value)
 }
 
-func (s *Service) control() control.API { return control.API{Registry: s.fleet, Policy: s.Policy} }
+func (s *Service) control() control.API {
+	return control.API{Registry: s.fleet, Policy: s.Policy, Log: s.log.Observe}
+}
 
 // withControl puts the control API beside the page. Unlike the page, it answers to any host name, such as one replica's.
 func (s *Service) withControl(page http.Handler) http.Handler {

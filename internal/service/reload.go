@@ -80,6 +80,9 @@ func (s *Service) prepare(path string) (candidate, error) {
 	if !s.live.hasVault && policy.UsesVault() {
 		return candidate{}, errors.New("the first use of vault needs a restart")
 	}
+	if err := s.fleet.CheckSources(policy); err != nil {
+		return candidate{}, err
+	}
 	lock, err := readLock(policy)
 	return candidate{policy, lock}, err
 }

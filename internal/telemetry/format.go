@@ -15,7 +15,10 @@ func JSON(b []byte, r *Record) []byte {
 	b = append(b, `{"v":1,"time":"`...)
 	b = r.Start.UTC().Truncate(time.Millisecond).AppendFormat(b, time.RFC3339Nano)
 	b = r.ID.append(append(b, `","id":"`...))
-	b = append(r.Source.AppendTo(append(b, `","source":"`...)), '"')
+	if r.Source.IsValid() {
+		b = r.Source.AppendTo(append(b, `","source":"`...))
+	}
+	b = append(b, '"')
 	b = appendText(b, `,"event":`, string(r.Event))
 	b = appendText(b, `,"sandbox":`, r.Sandbox)
 	b = appendText(b, `,"route":`, r.Route)
@@ -97,6 +100,9 @@ func Text(b []byte, r *Record) []byte {
 	}
 	if r.Target.Port != 0 {
 		where = r.Target.Authority()
+	}
+	if r.Event == SandboxAdded || r.Event == SandboxRemoved {
+		return fmt.Appendf(b, "%s %s %s %+q\n", r.Start.Format(time.TimeOnly), r.ID, what, r.Sandbox)
 	}
 	b = fmt.Appendf(b, "%s %s %s %s %s", r.Start.Format(time.TimeOnly), r.ID, r.Source, what, where)
 	if r.Event == Call {

@@ -22,6 +22,9 @@ const (
 	Call       Event = "call"
 	Connection Event = "connection" // dropped before any request, such as by a failed handshake
 	DNS        Event = "dns"        // a name that the sandbox's DNS refused
+
+	SandboxAdded   Event = "sandbox_added"
+	SandboxRemoved Event = "sandbox_removed"
 )
 
 // Stage is a step of a call.

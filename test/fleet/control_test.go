@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/postern-proxy/postern/internal/fleet"
@@ -27,6 +28,7 @@ func TestABadRegistrationChangesNothing(t *testing.T) {
 		`{"name":"a","proof":"token","lifetime_seconds":9223372036854775807}`, `{"name":"a","proof":"source"}`,
 		`{"name":"a","proof":"token","source":"127.0.0.2"}`, `{"name":"a","proof":"source","source":"::ffff:127.0.0.9"}`,
 		`{"name":"a","proof":"source","source":"0.0.0.0"}`, `{"name":"a","proof":"token","limits":{"concurrency":0}}`,
+		`{"name":"a","proof":"token","routes": null }`,
 		`{"name":"a","proof":"token","approvers":[` + strings.Repeat(`"x",`, 5000) + `"x"]}`,
 	} {
 		r.want(http.StatusBadRequest, "POST", sandboxes, body)
@@ -115,4 +117,30 @@ func checkCommands(t *testing.T, r *replica, flags ...string) {
 	rig.Equal(t, "remove", run("remove", "job"), "Removed job.\n")
 	client.Get(r.api.URL).WantRefusal(refusal.SandboxUnknown)
 	rig.Equal(t, "list", run("list", "--json"), "[]\n")
+}
+
+func TestAReloadCannotListTheAddressOfAnAddedSandbox(t *testing.T) {
+	t.Parallel()
+	r := start(t, listed)
+	r.add(`{"name":"job","proof":"source","source":"127.0.0.2"}`)
+	r.lab.Configure("admin: {control_keys: [{file: control}]}\nroutes:\n" + r.api.Route("name: api") + "sandboxes: [{name: wide, from: [127.0.0.0/24]}]\n")
+	reload := func(says string) {
+		r.Signal(syscall.SIGHUP)
+		rig.Eventually(t, says, func() bool { return strings.Contains(r.Output(), says) })
+	}
+	reload(`the last good policy stays: sandbox "wide" would take in 127.0.0.2`)
+	r.want(http.StatusOK, "DELETE", sandboxes+"/job", "")
+	reload("postern: reloaded")
+}
+
+func TestAddingAndRemovingAreLoggedWithNoToken(t *testing.T) {
+	t.Parallel()
+	r := start(t, "")
+	token := r.add(`{"name":"job","proof":"token"}`).Token
+	r.want(http.StatusConflict, "POST", sandboxes, `{"name":"job","proof":"token"}`)
+	r.want(http.StatusOK, "DELETE", sandboxes+"/job", "")
+	r.Stop()
+	for text, lines := range map[string]int{`"event":"sandbox_added","sandbox":"job"}`: 1, `"event":"sandbox_removed","sandbox":"job"}`: 1, token: 0} {
+		rig.Equal(t, "lines with "+text, strings.Count(r.Output(), text), lines)
+	}
 }

@@ -56,7 +56,7 @@ func TestATokenProvesASandboxAndGoesNoFurther(t *testing.T) {
 	r.Stop()
 	seen := fmt.Sprint(r.api.Requests(), r.plain.Requests(), r.Output())
 	rig.Equal(t, "a proof was passed on", strings.Contains(seen, token) || strings.Contains(seen, "Proxy-Authorization:"), false)
-	rig.Equal(t, "the first call's sandbox", r.Lines(1)[0].Sandbox, "job")
+	rig.Equal(t, "the first call's sandbox", r.Lines(2)[1].Sandbox, "job")
 }
 
 func TestASignatureWorksOnceAndForOneRequest(t *testing.T) {

@@ -76,6 +76,7 @@ func listenerChecks(listen rules.Listen) (checks []check) {
 	}
 	try("dns", listen.DNS, rules.Listen{DNS: listen.DNS})
 	try("metrics", listen.Metrics, rules.Listen{Metrics: listen.Metrics})
+	try("admin", listen.Admin, rules.Listen{Admin: listen.Admin})
 	if err := bind(listen); free && err != nil {
 		checks = append(checks, known("listen", failed(err.Error(), "give each listener a port of its own")))
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/pprof"
 	"syscall"
 	"time"
 
@@ -63,11 +62,16 @@ func serve(ctx context.Context, config *configFlag, log *telemetry.Log, end shut
 	defer stop()
 	context.AfterFunc(told, stop) // a second signal exits at once
 
-	stopProfile, err := profileCPU(os.Getenv("POSTERN_CPU_PROFILE"))
+	stopProfile, err := profile(os.Getenv("POSTERN_CPU_PROFILE"), startCPUProfile)
 	if err != nil {
 		return err
 	}
 	defer stopProfile()
+	stopMutexProfile, err := profile(os.Getenv("POSTERN_MUTEX_PROFILE"), startMutexProfile)
+	if err != nil {
+		return err
+	}
+	defer stopMutexProfile()
 
 	running, err := service.Open(policy, log)
 	if err != nil {
@@ -94,16 +98,4 @@ func serve(ctx context.Context, config *configFlag, log *telemetry.Log, end shut
 		time.AfterFunc(end.delay, closeListeners)
 	})
 	return running.Serve(serving, listeners, end.drain)
-}
-
-// profileCPU writes a profile to path, unless that is empty.
-func profileCPU(path string) (stop func(), err error) {
-	if path == "" {
-		return func() {}, nil
-	}
-	file, err := os.Create(path) //nolint:gosec // the operator names the file
-	if err != nil {
-		return nil, err
-	}
-	return func() { pprof.StopCPUProfile(); _ = file.Close() }, pprof.StartCPUProfile(file)
 }

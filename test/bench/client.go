@@ -16,6 +16,7 @@ import (
 // A client reaches the origin through the proxy under test.
 type client struct {
 	address string
+	host    string
 	roots   *x509.CertPool
 	tunnel  bool // whether to send CONNECT first
 }
@@ -28,7 +29,7 @@ func (c client) dial(ctx context.Context, protocol string) (net.Conn, error) {
 	}
 	// With no session cache, every handshake is a full one.
 	conn := tls.Client(raw, &tls.Config{
-		ServerName:       originHost,
+		ServerName:       c.host,
 		RootCAs:          c.roots,
 		MinVersion:       tls.VersionTLS13,
 		CurvePreferences: []tls.CurveID{tls.X25519},
@@ -36,7 +37,7 @@ func (c client) dial(ctx context.Context, protocol string) (net.Conn, error) {
 	})
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	if c.tunnel {
-		if err := connect(raw); err != nil {
+		if err := connect(raw, c.host+originPort); err != nil {
 			return nil, fmt.Errorf("CONNECT: %w", err)
 		}
 	}
@@ -49,8 +50,8 @@ func (c client) dial(ctx context.Context, protocol string) (net.Conn, error) {
 	return conn, nil
 }
 
-func connect(conn net.Conn) error {
-	const head = "CONNECT " + originAuthority + " HTTP/1.1\r\nHost: " + originAuthority + "\r\n\r\n"
+func connect(conn net.Conn, authority string) error {
+	head := "CONNECT " + authority + " HTTP/1.1\r\nHost: " + authority + "\r\n\r\n"
 	if _, err := io.WriteString(conn, head); err != nil {
 		return err
 	}

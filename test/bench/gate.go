@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os/exec"
 	"strconv"
@@ -30,7 +29,7 @@ const (
 
 var (
 	readArguments = mcp.Object{"owner": "acme", "repo": "billing", "state": "open", "labels": []string{"bug"}, "page": 2}
-	readText      = mcp.Append(nil, string(smallPage.body))
+	readText      = bytes.TrimPrefix(mcp.Append(nil, string(smallPage.body)), []byte(`"`)) // how every result's text ends
 )
 
 // addedBy measures how much more CPU time a call of one workload takes than a call of another.
@@ -104,16 +103,17 @@ func (c *connection) post(request []byte) ([]byte, error) {
 
 // needTools starts an MCP server behind the origin, and pins its tools.
 func (l *lab) needTools() {
+	if !l.pinned {
+		l.serve(toolsAddress, toolServer(toolCount, smallPage.body))
+	}
+	l.needPins(gateConfig)
+}
+
+func (l *lab) needPins(config string) {
 	if l.pinned {
 		return
 	}
-	listener, err := new(net.ListenConfig).Listen(l.t.Context(), "tcp", toolsAddress)
-	l.must(err)
-	server := &http.Server{Handler: toolServer(), ReadHeaderTimeout: trialSlack}
-	l.t.Cleanup(func() { _ = server.Close() })
-	go func() { _ = server.Serve(listener) }()
-
-	pin := exec.CommandContext(l.t.Context(), l.opts.binary, "tools", "pin", "--yes", "--config", l.render(gateConfig))
+	pin := exec.CommandContext(l.t.Context(), l.opts.binary, "tools", "pin", "--yes", "--config", l.render(config))
 	pin.Env = []string{"HOME=" + l.dir}
 	if output, err := pin.CombinedOutput(); err != nil {
 		l.t.Fatal(fmt.Sprintf("%s: %v\n%s", pin, err, output))
@@ -122,11 +122,11 @@ func (l *lab) needTools() {
 }
 
 // toolServer has canned results, so that it leaves its core to the load.
-func toolServer() http.HandlerFunc {
+func toolServer(tools int, text []byte) http.HandlerFunc {
 	results := map[string]mcp.Object{
 		"server/discover": {"resultType": "complete", "supportedVersions": []string{mcpRevision}, "capabilities": mcp.Object{"tools": mcp.Object{}}},
-		"tools/list":      {"resultType": "complete", "tools": toolList(), "ttlMs": 0, "cacheScope": "private"},
-		"tools/call":      {"resultType": "complete", "content": []any{mcp.Object{"type": "text", "text": json.RawMessage(readText)}}},
+		"tools/list":      {"resultType": "complete", "tools": toolList(tools), "ttlMs": 0, "cacheScope": "private"},
+		"tools/call":      {"resultType": "complete", "content": []any{mcp.Object{"type": "text", "text": json.RawMessage(mcp.Append(nil, string(text)))}}},
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, readErr := io.ReadAll(r.Body)
@@ -143,8 +143,8 @@ func toolServer() http.HandlerFunc {
 }
 
 // toolList returns definitions of about 700 bytes each.
-func toolList() json.RawMessage {
-	tools := make([]any, toolCount)
+func toolList(count int) json.RawMessage {
+	tools := make([]any, count)
 	for i := range tools {
 		tools[i] = mcp.Object{
 			"name":        fmt.Sprint("list_issues_", i),

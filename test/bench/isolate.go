@@ -25,10 +25,13 @@ const (
 )
 
 // rerunIsolated runs this program again in fresh namespaces, pinned to the load's core.
-func rerunIsolated(ctx context.Context) error {
+func rerunIsolated(ctx context.Context, bothCores bool) error {
 	loadCore, proxyCore, err := twoCores()
 	if err != nil {
 		return err
+	}
+	if bothCores {
+		proxyCore += "," + loadCore
 	}
 	self, err := os.Executable()
 	if err != nil {

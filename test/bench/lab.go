@@ -10,6 +10,7 @@ import (
 	"embed"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -23,9 +24,10 @@ import (
 
 // The namespace is ours alone, so ports can be fixed.
 const (
+	originPort      = ":8443"
 	originHost      = "api.example.com"
-	originAuthority = originHost + ":8443"
-	originAddress   = "127.0.0.1:8443"
+	originAuthority = originHost + originPort
+	originAddress   = "127.0.0.1" + originPort
 	proxyAddress    = "127.0.0.1:3128"
 	toolsAddress    = "127.0.0.1:8444"
 )
@@ -47,6 +49,8 @@ type lab struct {
 	secret    string
 	vault     string // its address, once a proxy has needed it
 	pinned    bool   // whether the MCP server runs, with its tools pinned
+
+	originRoots *x509.CertPool
 }
 
 func openLab(t testenv.T, opts options, proxyCore string) *lab {
@@ -61,16 +65,21 @@ func openLab(t testenv.T, opts options, proxyCore string) *lab {
 	for _, p := range []page{smallPage, largePage} {
 		l.write("pages"+p.request.URL.Path, p.body)
 	}
-	l.start("origin", originAddress, l.debianProgram("nginx"), "-c", l.render("origin.conf"))
-	l.checkOriginNeedsCredential(ca.Pool)
+	if opts.more {
+		l.serve(originAddress, goOrigin(secret), ca.Leaf(originHost, tunnelHost, "*"+manyDomain))
+	} else {
+		l.start("origin", originAddress, l.debianProgram("nginx"), "-c", l.render("origin.conf"))
+	}
+	l.originRoots = ca.Pool
+	l.checkOriginNeedsCredential()
 	return l
 }
 
 // checkOriginNeedsCredential is what lets a good reply prove that the proxy added the credential.
-func (l *lab) checkOriginNeedsCredential(roots *x509.CertPool) {
+func (l *lab) checkOriginNeedsCredential() {
 	ctx, cancel := context.WithTimeout(l.t.Context(), trialSlack)
 	defer cancel()
-	conn, err := client{address: originAddress, roots: roots}.open(ctx)
+	conn, err := client{address: originAddress, host: originHost, roots: l.originRoots}.open(ctx)
 	l.must(err)
 	reply, err := conn.send(smallPage)
 	l.must(err)
@@ -99,12 +108,15 @@ func (l *lab) measure(r row, p proxy) float64 {
 	rootsPEM, err := os.ReadFile(l.path(p.roots))
 	l.must(err)
 	roots := x509.NewCertPool()
+	if l.opts.more {
+		roots = l.originRoots.Clone() // for tunnels and direct calls
+	}
 	roots.AppendCertsFromPEM(rootsPEM)
 
 	ctx, hangUp := context.WithTimeout(l.t.Context(), l.opts.duration+trialSlack)
 	defer hangUp()
 	cost, err := r.measure(ctx, trial{
-		client:   client{address: proxyAddress, roots: roots, tunnel: !p.reverse},
+		client:   client{address: proxyAddress, host: originHost, roots: roots, tunnel: !p.reverse},
 		pid:      pid,
 		duration: l.opts.duration,
 		lab:      l,
@@ -131,6 +143,18 @@ func (l *lab) start(role, address string, command ...string) (process *testenv.P
 	return process, cmd.Process.Pid
 }
 
+// serve runs a server in this process, with TLS if it is given a certificate.
+func (l *lab) serve(address string, handler http.Handler, leaf ...tls.Certificate) {
+	listener, err := new(net.ListenConfig).Listen(l.t.Context(), "tcp", address)
+	l.must(err)
+	if leaf != nil {
+		listener = tls.NewListener(listener, &tls.Config{Certificates: leaf, NextProtos: []string{"h2", "http/1.1"}})
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: trialSlack}
+	l.t.Cleanup(func() { _ = server.Close() })
+	go func() { _ = server.Serve(listener) }()
+}
+
 func (l *lab) lastOutput(role string) []byte {
 	output, err := os.ReadFile(l.path(role + ".log"))
 	l.must(err)
@@ -140,15 +164,21 @@ func (l *lab) lastOutput(role string) []byte {
 // render writes the template of that name to the file of that name, and returns its path.
 func (l *lab) render(name string) string {
 	var text strings.Builder
-	l.must(configs.Option("missingkey=error").ExecuteTemplate(&text, name, map[string]string{
-		"Dir":             l.dir,
-		"Secret":          l.secret,
-		"VaultAddress":    l.vault,
-		"OriginHost":      originHost,
-		"OriginAuthority": originAuthority,
-		"OriginAddress":   originAddress,
-		"ToolsAddress":    toolsAddress,
-		"ProxyAddress":    proxyAddress,
+	l.must(configs.Option("missingkey=error").ExecuteTemplate(&text, name, map[string]any{
+		"Dir":                l.dir,
+		"Secret":             l.secret,
+		"VaultAddress":       l.vault,
+		"OriginHost":         originHost,
+		"OriginAuthority":    originAuthority,
+		"OriginAddress":      originAddress,
+		"ToolsAddress":       toolsAddress,
+		"TransparentAddress": transparentAddress,
+		"DNSAddress":         dnsAddress,
+		"TunnelHost":         tunnelHost,
+		"ManyDomain":         manyDomain,
+		"ManyHosts":          manyHosts,
+		"OriginPort":         originPort,
+		"ProxyAddress":       proxyAddress,
 	}))
 	l.write(name, []byte(text.String()))
 	return l.path(name)

@@ -20,16 +20,20 @@ func keptAlive(clients int, p page) workload {
 }
 
 func eachKeepingAlive(clients int, call func(*connection) error) workload {
-	return func(ctx context.Context, c client) ([]caller, error) {
-		callers := make([]caller, clients)
-		for i := range callers {
-			conn, err := c.open(ctx)
-			if err != nil {
-				return nil, err
-			}
-			callers[i] = func() error { return call(conn) }
+	return several(clients, func(ctx context.Context, c client) (caller, error) {
+		conn, err := c.open(ctx)
+		return func() error { return call(conn) }, err
+	})
+}
+
+// several is clients that each set up a caller of their own.
+func several(clients int, open func(context.Context, client) (caller, error)) workload {
+	return func(ctx context.Context, c client) (callers []caller, err error) {
+		callers = make([]caller, clients)
+		for i := 0; i < clients && err == nil; i++ {
+			callers[i], err = open(ctx, c)
 		}
-		return callers, nil
+		return callers, err
 	}
 }
 
@@ -53,14 +57,13 @@ func reconnecting(clients int) workload {
 }
 
 // multiplexed is HTTP/2 connections that each carry several calls at once.
-func multiplexed(connections, streams int) workload {
+func multiplexed(connections, streams int, p page) workload {
 	return func(ctx context.Context, c client) ([]caller, error) {
 		transport := &http.Transport{
 			Protocols:      new(http.Protocols),
 			DialTLSContext: func(context.Context, string, string) (net.Conn, error) { return c.dial(ctx, "h2") },
 		}
 		transport.Protocols.SetHTTP2(true)
-		request := smallPage.request.WithContext(ctx)
 		var callers []caller
 		for range connections {
 			conn, err := transport.NewClientConn(ctx, "https", originAuthority)
@@ -69,11 +72,15 @@ func multiplexed(connections, streams int) workload {
 			}
 			for range streams {
 				callers = append(callers, func() error {
+					request := p.request.WithContext(ctx)
+					if request.GetBody != nil {
+						request.Body, _ = request.GetBody()
+					}
 					reply, err := conn.RoundTrip(request)
 					if err != nil {
 						return err
 					}
-					return smallPage.check(reply)
+					return p.check(reply)
 				})
 			}
 		}

@@ -10,10 +10,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +34,10 @@ type options struct {
 	proxies  []string
 	rounds   int
 	duration time.Duration
-	profile  string
+	more     bool
+	chart    string
+
+	cpuProfile, mutexProfile string
 }
 
 func main() {
@@ -45,18 +50,17 @@ func main() {
 }
 
 func parseOptions() (options, error) {
-	var rowNames []string
-	for _, r := range rows {
-		rowNames = append(rowNames, r.name)
-	}
 	programs := []string{postern.program, squid.program, nginx.program}
 
 	var opts options
-	wantRows := flag.String("rows", strings.Join(rowNames, ","), "the rows to measure")
+	wantRows := flag.String("rows", "", "the rows to measure (default all)")
 	wantProxies := flag.String("proxies", strings.Join(programs, ","), "the proxies to measure")
 	flag.IntVar(&opts.rounds, "rounds", 5, "how often each figure is measured")
 	flag.DurationVar(&opts.duration, "duration", time.Second, "the length of one measurement")
-	flag.StringVar(&opts.profile, "cpuprofile", "", "write Postern's CPU profile to `file`; each measurement replaces it")
+	flag.StringVar(&opts.cpuProfile, "cpuprofile", "", "write Postern's CPU profile to `file`; each measurement replaces it")
+	flag.StringVar(&opts.mutexProfile, "mutexprofile", "", "likewise its mutex profile, and let it use both cores")
+	flag.BoolVar(&opts.more, "more", false, "measure the second set of rows, which have no peer")
+	flag.StringVar(&opts.chart, "chart", "", "write an SVG chart of the rows that have Squid or nginx to `file`")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] POSTERN_BINARY")
 		flag.PrintDefaults()
@@ -71,12 +75,21 @@ func parseOptions() (options, error) {
 	case opts.duration <= 0 || opts.duration > maxDuration:
 		return opts, fmt.Errorf("-duration must be above zero and at most %s", maxDuration)
 	}
-	opts.binary = flag.Arg(0)
-	chosen, rowsErr := choose("-rows", *wantRows, rowNames)
-	opts.rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(chosen, r.name) })
+	var pathErr error
+	opts.binary, pathErr = filepath.Abs(flag.Arg(0))
+	set := rows
+	if opts.more {
+		set = moreRows()
+	}
+	var rowNames []string
+	for _, r := range set {
+		rowNames = append(rowNames, r.name)
+	}
+	chosen, rowsErr := choose("-rows", cmp.Or(*wantRows, strings.Join(rowNames, ",")), rowNames)
+	opts.rows = slices.DeleteFunc(slices.Clone(set), func(r row) bool { return !slices.Contains(chosen, r.name) })
 	var proxiesErr error
 	opts.proxies, proxiesErr = choose("-proxies", *wantProxies, programs)
-	return opts, errors.Join(rowsErr, proxiesErr)
+	return opts, errors.Join(pathErr, rowsErr, proxiesErr)
 }
 
 func choose(flagName, list string, known []string) ([]string, error) {
@@ -98,7 +111,7 @@ func (o options) contenders(r row) []proxy {
 func run(t testenv.T, opts options) {
 	proxyCore, isolated := os.LookupEnv(proxyCoreVariable)
 	if !isolated {
-		if err := rerunIsolated(t.Context()); err != nil {
+		if err := rerunIsolated(t.Context(), opts.mutexProfile != ""); err != nil {
 			t.Fatal("bench:", err)
 		}
 		return
@@ -106,7 +119,16 @@ func run(t testenv.T, opts options) {
 	if err := prepareNamespaces(); err != nil {
 		t.Fatal(err)
 	}
-	fmt.Print(table(opts.rows, measureAll(openLab(t, opts, proxyCore), opts)))
+	lab := openLab(t, opts, proxyCore)
+	found := measureAll(lab, opts)
+	if opts.more {
+		fmt.Print(soloTable(opts.rows, found))
+	} else {
+		fmt.Print(table(opts.rows, found))
+	}
+	if opts.chart != "" {
+		lab.must(os.WriteFile(opts.chart, chart(opts.rows, found), 0o644)) //nolint:gosec // a picture for the docs
+	}
 }
 
 func measureAll(lab *lab, opts options) samples {
@@ -118,7 +140,7 @@ func measureAll(lab *lab, opts options) samples {
 				// Rotating the order keeps a drift in the machine's speed from favouring one proxy.
 				p := contenders[(i+round)%len(contenders)]
 				cost := lab.measure(r, p)
-				fmt.Fprintf(os.Stderr, "round %d/%d  %-6s %-20s %8.1f\n", round+1, opts.rounds, r.name, p.name, cost)
+				fmt.Fprintf(os.Stderr, "round %d/%d  %-13s %-21s %8.1f\n", round+1, opts.rounds, r.name, p.name, cost)
 				key := cell{r.name, p.name}
 				found[key] = append(found[key], cost)
 			}

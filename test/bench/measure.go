@@ -37,19 +37,24 @@ func cpuPerCall(load workload) measure {
 		if err != nil {
 			return 0, err
 		}
-		// No call is in flight at either reading, so the time belongs to exactly the calls counted.
-		before, beforeErr := proxy.cpuTime()
-		calls, loadErr := repeat(ctx, callers, t.duration)
-		after, afterErr := proxy.cpuTime()
-		return float64((after - before).Microseconds()) / float64(calls), errors.Join(loadErr, beforeErr, afterErr)
+		return proxy.cpuPerUnit(func() (int64, error) { return repeat(ctx, callers, t.duration) })
 	}
 }
 
-// cpuPerMiB measures the proxy's CPU time for one MiB of a page, in microseconds.
-func cpuPerMiB(clients int, p page) measure {
+// cpuPerUnit does some work, and divides the microseconds that it cost f by the units that it counted.
+func (f family) cpuPerUnit(work func() (units int64, err error)) (float64, error) {
+	// No call is in flight at either reading, so the time belongs to exactly the calls counted.
+	before, beforeErr := f.cpuTime()
+	units, workErr := work()
+	after, afterErr := f.cpuTime()
+	return float64((after - before).Microseconds()) / float64(units), errors.Join(workErr, beforeErr, afterErr)
+}
+
+// per divides the cost of a call by the units in it.
+func per(units float64, m measure) measure {
 	return func(ctx context.Context, t trial) (float64, error) {
-		perCall, err := cpuPerCall(keptAlive(clients, p))(ctx, t)
-		return perCall / (float64(len(p.body)) / mebibyte), err
+		perCall, err := m(ctx, t)
+		return perCall / units, err
 	}
 }
 

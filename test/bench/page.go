@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,11 +14,14 @@ import (
 	"strings"
 )
 
-const mebibyte = 1 << 20
+const (
+	mebibyte = 1 << 20
+	largeMiB = 4
+)
 
 var (
 	smallPage = newPage("/v1/small.json", 1024)
-	largePage = newPage("/v1/large.json", 4*mebibyte)
+	largePage = newPage("/v1/large.json", largeMiB*mebibyte)
 )
 
 // A page is a file of the origin's, with the request that fetches it.
@@ -27,7 +31,9 @@ type page struct {
 	body    []byte
 }
 
-func newPage(path string, size int) page {
+func newPage(path string, size int) page { return pageOf(path, records(size)) }
+
+func pageOf(path string, body []byte) page {
 	request := &http.Request{
 		Method: http.MethodGet,
 		URL:    &url.URL{Scheme: "https", Host: originAuthority, Path: path},
@@ -41,11 +47,32 @@ func newPage(path string, size int) page {
 			"X-Request-Id":    {"5f0c2a9e-7b41-4d63-9a58-c1e3f6b7d204"},
 		},
 	}
-	var head bytes.Buffer
-	if err := request.Write(&head); err != nil {
+	return page{request: request, head: wire(request), body: body}
+}
+
+// posting returns the page as the answer to a POST.
+func (p page) posting(contentType string, content []byte) page {
+	p.request = p.request.Clone(context.Background())
+	p.request.Method, p.request.ContentLength = http.MethodPost, int64(len(content))
+	p.request.Header.Set("Content-Type", contentType)
+	p.request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }
+	p.request.Body, _ = p.request.GetBody()
+	p.head = wire(p.request)
+	return p
+}
+
+// at returns the page on another host, for HTTP/1.1.
+func (p page) at(host string) page {
+	p.head = bytes.Replace(p.head, []byte(originHost), []byte(host), 1)
+	return p
+}
+
+func wire(request *http.Request) []byte {
+	var text bytes.Buffer
+	if err := request.Write(&text); err != nil {
 		panic(err)
 	}
-	return page{request: request, head: head.Bytes(), body: records(size)}
+	return text.Bytes()
 }
 
 // records returns size bytes like those of an API's answer. A run of one letter would flatter a scrubber.

@@ -40,11 +40,10 @@ func posternVariant(name, config string, prepare func(*lab)) proxy {
 		if prepare != nil {
 			prepare(l)
 		}
-		command := []string{l.opts.binary, "serve", "--config", l.render(config)}
-		if l.opts.profile != "" {
-			return append([]string{"env", "POSTERN_CPU_PROFILE=" + l.opts.profile}, command...)
+		return []string{
+			"env", "POSTERN_CPU_PROFILE=" + l.opts.cpuProfile, "POSTERN_MUTEX_PROFILE=" + l.opts.mutexProfile,
+			l.opts.binary, "serve", "--config", l.render(config),
 		}
-		return command
 	}}
 }
 

@@ -34,7 +34,7 @@ var rows = []row{
 	},
 	{
 		name: "h2", title: "HTTP/2, 4 connections of 16 streams, µs a call",
-		measure: cpuPerCall(multiplexed(4, 16)),
+		measure: cpuPerCall(multiplexed(4, 16, smallPage)),
 		postern: postern, peers: []proxy{nginx}, // Squid has no HTTP/2.
 		target: target{peer: nginx.name, maxCost: 2.2},
 	},
@@ -46,7 +46,7 @@ var rows = []row{
 	},
 	{
 		name: "bulk", title: "4 MiB bodies, µs a MiB",
-		measure: cpuPerMiB(4, largePage),
+		measure: per(largeMiB, cpuPerCall(keptAlive(4, largePage))),
 		postern: postern, peers: []proxy{squid, nginx},
 		target: target{peer: squid.name, minSpeed: 4},
 	},

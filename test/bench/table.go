@@ -48,6 +48,16 @@ func table(rows []row, found samples) string {
 	return text.String()
 }
 
+// soloTable is for rows with no peer and no target.
+func soloTable(rows []row, found samples) string {
+	var text strings.Builder
+	text.WriteString("| Workload | Postern |\n| --- | --: |\n")
+	for _, r := range rows {
+		fmt.Fprintf(&text, "| %s | %s |\n", r.title, found.format(cell{r.name, r.postern.name}))
+	}
+	return text.String()
+}
+
 func (t target) judge(ours, theirs float64) (ratio, result string) {
 	met := theirs/ours >= t.minSpeed
 	ratio = fmt.Sprintf("%s (%.1f) costs %.2f times as much", t.peer, theirs, theirs/ours)

@@ -19,6 +19,9 @@ const (
 	beats = 40
 	beat  = 375 * time.Millisecond
 	round = beats * beat
+
+	// net/http keeps a closed HTTP/2 connection's buffers until its ping timer fires, which resolver sets.
+	pingAfter = 30 * time.Second
 )
 
 func TestSoak(t *testing.T) {
@@ -31,10 +34,8 @@ func TestSoak(t *testing.T) {
 	begun := time.Now()
 	s.runRound()
 	early := s.quiet()
-	for !t.Failed() {
-		if s.runRound(); time.Since(begun) >= length {
-			break
-		}
+	for done := round; done < length && !t.Failed(); done += round {
+		s.runRound()
 	}
 	late := s.quiet()
 	t.Logf("early %+v, late %+v, %.0f s of the proxy's CPU in %s",
@@ -75,6 +76,7 @@ func (s *site) quiet() usage {
 		c.client.CloseIdleConnections()
 	}
 	s.reload() // closes the changed routes' pools
+	time.Sleep(pingAfter + 2*time.Second)
 	least := s.usage()
 	// Scrapes make garbage. Two collections empty every sync.Pool, and a third may have been under way.
 	const collections = "go_gc_duration_seconds_count"

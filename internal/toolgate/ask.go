@@ -67,6 +67,7 @@ func (l *link) askWith(ctx context.Context, method string, params, inputSchema m
 // await reads up to the response with an id, and closes the stream.
 func (in *incoming) await(id string, limits rules.Limits) (mcp.Object, error) {
 	defer in.close()
+	in.awaited = id
 	for {
 		_, m, err := in.next()
 		switch {

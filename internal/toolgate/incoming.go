@@ -31,6 +31,7 @@ type incoming struct {
 	maxMessage int64
 	size       int64  // of the messages so far
 	lastEvent  string // where the stream could be resumed
+	awaited    string // the id of the gate's own request
 	declined   int
 }
 
@@ -54,7 +55,7 @@ func (in *incoming) next() (mcp.Event, *mcp.Message, error) {
 	if len(bytes.TrimSpace(event.Data)) == 0 || event.Name != "" && event.Name != "message" {
 		return place, nil, nil
 	}
-	m, err := mcp.ParseServer(event.Data)
+	m, err := in.parse(event.Data)
 	if err != nil {
 		return place, nil, errBrokeOff("the server's message is not strict JSON-RPC")
 	}
@@ -62,6 +63,13 @@ func (in *incoming) next() (mcp.Event, *mcp.Message, error) {
 		in.link.changed()
 	}
 	return place, m, nil
+}
+
+func (in *incoming) parse(data []byte) (*mcp.Message, error) {
+	if in.link.listing != nil && in.awaited != "" {
+		return in.link.listing.parse(data, in.awaited)
+	}
+	return mcp.ParseServer(data)
 }
 
 func (in *incoming) read() (event mcp.Event, err error) {

@@ -41,10 +41,11 @@ func upstreamHeader(from http.Header, keyed bool) http.Header {
 type link struct {
 	origin  Origin
 	header  http.Header
-	meta    mcp.Object // what a stateless client says of itself
-	keyed   bool       // Postern holds the credential
-	writes  bool       // every request carries the write credential
-	changed func()     // called when the server announces that its tools changed
+	meta    mcp.Object  // what a stateless client says of itself
+	keyed   bool        // Postern holds the credential
+	writes  bool        // every request carries the write credential
+	changed func()      // called when the server announces that its tools changed
+	listing *listReader // set in a copy that only lists tools
 }
 
 func (l *link) stateless() bool {

@@ -44,6 +44,7 @@ type listings struct {
 	catalogue *tools.Catalogue
 	group     *batch.Group[viewer, *listing]
 	kept      *lru.Cache[viewer, *listing]
+	compared  atomic.Pointer[comparedList]
 	epoch     atomic.Uint64 // counts the changes that the server has announced
 
 	mu      sync.Mutex
@@ -128,9 +129,15 @@ func (l *listings) fetch(ctx context.Context, who viewer) (*listing, error) {
 // compare lists the server's tools, and holds them against their pins.
 func (l *listings) compare(ctx context.Context, server *link) (*listing, error) {
 	current := &listing{unchanged: map[*tools.Tool]bool{}, started: time.Now(), epoch: l.epoch.Load()}
-	definitions, err := server.list(ctx, l.route.Limits())
+	reader, lister := &listReader{earlier: l.compared.Load()}, *server
+	lister.listing = reader
+	definitions, err := lister.list(ctx, l.route.Limits())
 	if err != nil {
 		return nil, err
+	}
+	if reader.repeated {
+		current.unchanged = reader.earlier.unchanged
+		return current, nil
 	}
 	for _, definition := range definitions {
 		if tool := l.catalogue.Tool(definition.Text("name")); tool != nil {
@@ -138,6 +145,9 @@ func (l *listings) compare(ctx context.Context, server *link) (*listing, error) 
 			_, repeated := current.unchanged[tool]
 			current.unchanged[tool] = !repeated && tools.PinOf(definition) == tool.Pin
 		}
+	}
+	if reader.digest != nil {
+		l.compared.Store(&comparedList{*reader.digest, current.unchanged})
 	}
 	return current, nil
 }

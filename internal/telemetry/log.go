@@ -17,6 +17,8 @@ const (
 	closeWait   = 2 * time.Second
 )
 
+var lines = sync.Pool{New: func() any { return new([]byte) }}
+
 // Log writes lines from a goroutine of its own, so that a stuck writer never holds up a call.
 type Log struct {
 	format  Format
@@ -40,6 +42,11 @@ func NewLog(w io.Writer, format Format) *Log {
 
 // Observe adds a record's line.
 func (l *Log) Observe(r *Record) {
+	// Every call takes the lock, so the line is made outside it.
+	line, _ := lines.Get().(*[]byte)
+	defer lines.Put(line)
+	*line = l.format((*line)[:0], r)
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || len(l.pending) >= backlogSize {
@@ -49,7 +56,7 @@ func (l *Log) Observe(r *Record) {
 	if len(l.pending) == 0 {
 		l.timer.Reset(batchWait)
 	}
-	if l.pending = l.format(l.pending, r); len(l.pending) >= batchSize {
+	if l.pending = append(l.pending, *line...); len(l.pending) >= batchSize {
 		l.signal()
 	}
 }

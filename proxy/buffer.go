@@ -3,6 +3,8 @@ package proxy
 import (
 	"io"
 	"sync"
+
+	"github.com/postern-proxy/postern/internal/budget"
 )
 
 type (
@@ -12,7 +14,7 @@ type (
 
 var (
 	buffers     = sync.Pool{New: func() any { return new(buffer) }}
-	bulkBuffers = sync.Pool{New: func() any { return new(bulkBuffer) }}
+	bulkBuffers = budget.Pool[bulkBuffer]{Limit: 128} // a stalled reader keeps its buffer
 )
 
 // streamBuffer is small for a stream that trickles, and large while data comes as fast as it is taken.
@@ -32,7 +34,7 @@ func (b *streamBuffer) read(src io.Reader) (piece []byte, err error) {
 	piece = b.small[:]
 	switch {
 	case b.bulk == nil && b.filled > len(piece)/2:
-		b.bulk, _ = bulkBuffers.Get().(*bulkBuffer)
+		b.bulk = bulkBuffers.Get()
 	case b.bulk != nil && b.filled < len(piece)/8:
 		bulkBuffers.Put(b.bulk)
 		b.bulk = nil
@@ -46,7 +48,5 @@ func (b *streamBuffer) read(src io.Reader) (piece []byte, err error) {
 
 func (b *streamBuffer) release() {
 	buffers.Put(b.small)
-	if b.bulk != nil {
-		bulkBuffers.Put(b.bulk)
-	}
+	bulkBuffers.Put(b.bulk)
 }

@@ -99,7 +99,7 @@ func (c *call) forward() (err error) {
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return c.relayWebSocket(ctx, response)
 	}
-	return c.relay(response)
+	return c.relay(ctx, response)
 }
 
 // decide finds who is calling, the one canonical target, and the route.

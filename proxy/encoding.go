@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -9,17 +10,15 @@ import (
 	"net/textproto"
 	"strings"
 
-	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/postern-proxy/postern/vaultcreds"
 )
 
 // decoder undoes one content encoding. For an empty body, it or its reader returns io.EOF.
-type decoder func(io.Reader) (io.ReadCloser, error)
+type decoder func(io.Reader, reserver) (io.ReadCloser, error)
 
 // decoders holds every encoding that Postern reads.
 var decoders = map[string]decoder{
@@ -31,10 +30,14 @@ var decoders = map[string]decoder{
 	"zstd":     decodeZstd,
 }
 
-func decodeGzip(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
+var spareGzip, spareBrotli, spareZstd spareDecoders
+
+func decodeGzip(r io.Reader, _ reserver) (io.ReadCloser, error) {
+	return spareGzip.open(r, 0, func() (resettable, error) { return new(gzip.Reader), nil })
+}
 
 // decodeDeflate takes the stream with its zlib wrapper or, as clients do, without.
-func decodeDeflate(r io.Reader) (io.ReadCloser, error) {
+func decodeDeflate(r io.Reader, _ reserver) (io.ReadCloser, error) {
 	src := bufio.NewReader(r)
 	head, err := src.Peek(2)
 	if len(head) == 0 {
@@ -45,23 +48,6 @@ func decodeDeflate(r io.Reader) (io.ReadCloser, error) {
 		return zlib.NewReader(src)
 	}
 	return flate.NewReader(src), nil
-}
-
-func decodeBrotli(r io.Reader) (io.ReadCloser, error) {
-	src := bufio.NewReader(r)
-	if _, err := src.Peek(1); err != nil {
-		return nil, err
-	}
-	return io.NopCloser(brotli.NewReader(src)), nil
-}
-
-func decodeZstd(r io.Reader) (io.ReadCloser, error) {
-	const window = 8 << 20 // RFC 9659's limit for HTTP
-	d, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window))
-	if err != nil {
-		return nil, err
-	}
-	return d.IOReadCloser(), nil
 }
 
 // decoderFor returns nil for a body that is not encoded. A body that it cannot
@@ -127,9 +113,9 @@ func hidesMessages(h http.Header) bool {
 }
 
 // relayDecoded passes on what a compressed body holds, so that it can be scrubbed.
-func (c *call) relayDecoded(response *http.Response, decode decoder) error {
+func (c *call) relayDecoded(ctx context.Context, response *http.Response, decode decoder) error {
 	encoded := &capped{call: c, src: response.Body} // or a flood that decodes to nothing would meet no limit
-	decoded, err := decode(encoded)
+	decoded, err := c.openDecoder(ctx, decode, encoded)
 	if errors.Is(err, io.EOF) {
 		return nil // an empty body
 	} else if err != nil {
@@ -145,11 +131,11 @@ func (c *call) relayDecoded(response *http.Response, decode decoder) error {
 }
 
 // relayEncoded passes on a compressed body unchanged, while a decoder counts what it expands to.
-func (c *call) relayEncoded(body io.Reader, decode decoder) error {
+func (c *call) relayEncoded(ctx context.Context, body io.Reader, decode decoder) error {
 	buf, _ := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
 	relay := &laggingRelay{answer: &c.answer, src: capped{call: c, src: body}, buf: buf}
-	decoded, err := decode(relay)
+	decoded, err := c.openDecoder(ctx, decode, relay)
 	if err == nil {
 		defer func() { _ = decoded.Close() }()
 		err = c.pump(unscrubbed{io.Discard}, decoded, nil)

@@ -10,7 +10,7 @@ import (
 )
 
 func decodeAll(encoding string, body []byte) (string, error) {
-	decoded, err := decoders[encoding](bytes.NewReader(body))
+	decoded, err := decoders[encoding](bytes.NewReader(body), func(int) error { return nil })
 	if errors.Is(err, io.EOF) {
 		return "", nil
 	} else if err != nil {

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/postern-proxy/postern/internal/approval"
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/quota"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/store"
@@ -45,6 +46,7 @@ type Options struct {
 type Proxy struct {
 	policy      atomic.Pointer[rules.Policy]
 	open        openCalls
+	windows     budget.Room
 	redirects   rules.Redirects
 	quotas      *quota.Keeper
 	pool        *resolver.Pool

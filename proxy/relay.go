@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -10,7 +11,7 @@ import (
 )
 
 // relay passes the origin's answer on, capped and scrubbed.
-func (c *call) relay(response *http.Response) error {
+func (c *call) relay(ctx context.Context, response *http.Response) error {
 	c.answer.call, c.answer.response = c, response
 	if c.r.Method == http.MethodHead || response.StatusCode == http.StatusNoContent || response.StatusCode == http.StatusNotModified {
 		// These describe the body that a GET delivers, and a cache applies a 304's headers to its copy.
@@ -23,7 +24,7 @@ func (c *call) relay(response *http.Response) error {
 	if response.ContentLength > c.grant.Limits().Response {
 		return errResponseTooLarge(c.grant)
 	}
-	if err := c.relayBody(response); err != nil {
+	if err := c.relayBody(ctx, response); err != nil {
 		return err
 	}
 	c.answer.writeHead()
@@ -34,7 +35,7 @@ func (c *call) relay(response *http.Response) error {
 	return nil
 }
 
-func (c *call) relayBody(response *http.Response) error {
+func (c *call) relayBody(ctx context.Context, response *http.Response) error {
 	decode, err := c.decoderFor(response)
 	if err != nil {
 		return err
@@ -59,9 +60,9 @@ func (c *call) relayBody(response *http.Response) error {
 	case decode == nil:
 		return c.pump(c.sink(&c.answer, framingOf(response.Header)), response.Body, c.answer.expectLast)
 	case c.credential == nil && !c.forGate:
-		return c.relayEncoded(response.Body, decode)
+		return c.relayEncoded(ctx, response.Body, decode)
 	}
-	return c.relayDecoded(response, decode)
+	return c.relayDecoded(ctx, response, decode)
 }
 
 // sized gives the end of a body together with its last bytes, as HTTP/1.1 does and HTTP/2 does not. They then leave in one write.

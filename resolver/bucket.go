@@ -116,6 +116,7 @@ func (b *bucket) giveBack(l *link, reusable bool) {
 	now := time.Now()
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.pool.countWide(l, -1)
 	if l.calls--; l.calls > 0 {
 		return
 	}
@@ -172,7 +173,7 @@ func (l *link) stale(now time.Time) bool {
 func (b *bucket) take(now time.Time) *link {
 	for i := len(b.links) - 1; i >= 0; i-- {
 		l := b.links[i]
-		usable := !l.stale(now) && l.hasRoom()
+		usable := !l.stale(now) && l.hasRoom() && (!l.wide || b.pool.wideCalls.Load() < maxWideCalls)
 		if !usable && l.calls > 0 {
 			continue
 		}
@@ -183,6 +184,7 @@ func (b *bucket) take(now time.Time) *link {
 			b.retire(l)
 			continue
 		}
+		b.pool.countWide(l, 1)
 		if l.calls++; l.calls == 1 {
 			b.pool.idle.Add(-1)
 		}

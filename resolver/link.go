@@ -19,7 +19,11 @@ const (
 	maxResponseHead = 256 << 10
 	continueTimeout = time.Second      // then the body is sent unasked
 	pingAfter       = 30 * time.Second // of silence on an HTTP/2 connection
-	streamWindow    = 1 << 20          // what a slow reader can leave in memory
+
+	// An HTTP/2 stream's window is what a stalled reader leaves in memory. So only maxWideCalls
+	// calls at once get the wide one, and further calls go over links with the narrow one.
+	wideWindow, narrowWindow = 1 << 20, 64 << 10
+	maxWideCalls             = 96
 )
 
 // link is one connection to an origin. Exactly one of h1 and h2 is set.
@@ -27,6 +31,7 @@ type link struct {
 	h1   *http1.ClientConn
 	h2   *http.ClientConn
 	born time.Time
+	wide bool // h2 has wideWindow
 
 	// Guarded by the lock of the link's bucket.
 	calls     int
@@ -55,11 +60,22 @@ func (p *Pool) open(ctx context.Context, g *rules.Grant, offerHTTP2 bool) (*link
 		return l, nil
 	}
 	conn.Coalesce()
-	if l.h2, err = startHTTP2(ctx, secure, g.Target()); err != nil {
+	window := narrowWindow
+	if l.wide = p.wideCalls.Load() < maxWideCalls; l.wide {
+		window = wideWindow
+	}
+	if l.h2, err = startHTTP2(ctx, secure, g.Target(), window); err != nil {
 		_ = conn.Close()
 		return nil, orContextError(ctx, unreachable("HTTP/2 could not be started"))
 	}
+	p.countWide(l, 1)
 	return l, nil
+}
+
+func (p *Pool) countWide(l *link, calls int64) {
+	if l.wide {
+		p.wideCalls.Add(calls)
+	}
 }
 
 // orContextError keeps the origin from being blamed for a call that ran out of time or was abandoned.
@@ -75,14 +91,14 @@ func orContextError(ctx context.Context, err error) error {
 
 // startHTTP2 borrows the standard client for one connection. Transport's own
 // RoundTrip is never used, because it sends some requests again.
-func startHTTP2(ctx context.Context, conn *tls.Conn, target rules.Target) (*http.ClientConn, error) {
+func startHTTP2(ctx context.Context, conn *tls.Conn, target rules.Target, window int) (*http.ClientConn, error) {
 	transport := &http.Transport{
 		DialTLSContext:         func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 		Protocols:              new(http.Protocols),
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxResponseHead,
 		ExpectContinueTimeout:  continueTimeout,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, MaxReceiveBufferPerStream: streamWindow},
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, MaxReceiveBufferPerStream: window},
 	}
 	transport.Protocols.SetHTTP2(true)
 	return transport.NewClientConn(ctx, "https", target.String())

@@ -38,12 +38,13 @@ type Want struct {
 // Pool makes and keeps connections to origins. A connection serves one
 // sandbox, route and target. A Pool is safe for concurrent use.
 type Pool struct {
-	dialer  dialer
-	seed    maphash.Seed
-	shards  [32]shard
-	maxIdle int64
-	idle    atomic.Int64
-	closed  atomic.Bool
+	dialer    dialer
+	seed      maphash.Seed
+	shards    [32]shard
+	maxIdle   int64
+	idle      atomic.Int64
+	wideCalls atomic.Int64 // in progress on links with wideWindow
+	closed    atomic.Bool
 }
 
 // shard spreads the scopes over several locks.

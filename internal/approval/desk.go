@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/audit"
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/store"
 )
@@ -38,7 +39,7 @@ type Desk struct {
 
 	draining atomic.Bool
 
-	room room
+	room budget.Room
 }
 
 // filed is a Summary as the store has it.

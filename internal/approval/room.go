@@ -2,41 +2,15 @@ package approval
 
 import (
 	"io"
-	"sync"
 
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/refusal"
 )
 
-const (
-	roomEach  = 32 << 20
-	roomTotal = 256 << 20
-)
+// bodyRoom bounds the request bodies that this process holds whole.
+var bodyRoom = budget.Size{Each: 32 << 20, Total: 256 << 20}
 
-var errNoRoom = &refusal.Error{Code: refusal.RateLimited, What: "this call did not run: too many large calls are being held for a person"}
-
-// room counts the bytes of the bodies that this process holds, in all and by caller.
-type room struct {
-	mu    sync.Mutex
-	total int
-	each  map[string]int
-}
-
-// change takes n more bytes, if there is room for them, or gives some back.
-func (r *room) change(caller string, n int) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.total+n > roomTotal || r.each[caller]+n > roomEach {
-		return false
-	}
-	if r.each == nil {
-		r.each = map[string]int{}
-	}
-	r.total += n
-	if r.each[caller] += n; r.each[caller] == 0 {
-		delete(r.each, caller)
-	}
-	return true
-}
+var errNoRoom = &refusal.Error{Code: refusal.RateLimited, What: "this call did not run: too many large calls are being held at once"}
 
 // Admit returns a body that fails with a refusal once too many bytes are held.
 // Bytes count from when they arrive until Close, so a stalled upload takes no room that it does not fill.
@@ -45,7 +19,7 @@ func (d *Desk) Admit(caller string, body io.Reader) io.ReadCloser {
 }
 
 type admitted struct {
-	room   *room
+	room   *budget.Room
 	caller string
 	body   io.Reader
 	taken  int
@@ -53,15 +27,17 @@ type admitted struct {
 
 func (a *admitted) Read(p []byte) (int, error) {
 	n, err := a.body.Read(p)
-	if !a.room.change(a.caller, n) {
+	// A body whose own limit is above a caller's share takes all of that share.
+	counted := min(n, bodyRoom.Each-a.taken)
+	if !a.room.Take(bodyRoom, a.caller, counted) {
 		return 0, errNoRoom
 	}
-	a.taken += n
+	a.taken += counted
 	return n, err
 }
 
 func (a *admitted) Close() error {
-	a.room.change(a.caller, -a.taken)
+	a.room.Give(a.caller, a.taken)
 	a.taken = 0
 	return nil
 }

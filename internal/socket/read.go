@@ -62,12 +62,13 @@ func (c *Conn) Buffered() int {
 func (r *reader) receive(fd uintptr) (done bool) {
 	into := r.into
 	if r.bulk {
-		r.buffer, _ = buffers.Get().(*buffer)
-		into = r.buffer[:]
+		if r.buffer = buffers.Get(); r.buffer != nil {
+			into = r.buffer[:]
+		}
 	}
-	if r.n, r.errno = receive(fd, into, 0); r.bulk && r.n > 0 {
+	if r.n, r.errno = receive(fd, into, 0); r.buffer != nil && r.n > 0 {
 		r.ahead = into[:r.n]
-	} else if r.bulk {
+	} else {
 		r.drop()
 	}
 	if r.errno == syscall.EAGAIN {
@@ -80,6 +81,13 @@ func (r *reader) receive(fd uintptr) (done bool) {
 func (r *reader) look(fd uintptr) {
 	var one [1]byte
 	_, r.errno = receive(fd, one[:], syscall.MSG_PEEK)
+}
+
+// discard drops what was read ahead. The connection must be closed, or a waiting read would hold the lock.
+func (r *reader) discard() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.drop()
 }
 
 func (r *reader) drop() {

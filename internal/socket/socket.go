@@ -5,9 +5,10 @@ import (
 	"errors"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/budget"
 )
 
 const closeWait = 50 * time.Millisecond
@@ -34,6 +35,7 @@ func Wrap(conn net.Conn) *Conn {
 
 // Close sends what was coalesced, as far as that needs no waiting, and closes the connection.
 func (c *Conn) Close() error {
+	defer c.in.discard()
 	if !c.out.coalescing.Load() {
 		return c.Conn.Close()
 	}
@@ -88,7 +90,8 @@ const bufferSize = 132 << 10
 
 type buffer [bufferSize]byte
 
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
+// buffers are limited because a stalled peer keeps them. Without one, a connection makes more system calls.
+var buffers = budget.Pool[buffer]{Limit: 256}
 
 func opError(op string, errno syscall.Errno) error {
 	return &net.OpError{Op: op, Net: "tcp", Err: os.NewSyscallError(op, errno)}

@@ -66,7 +66,10 @@ func (c *Conn) Write(p []byte) (int, error) {
 		return c.sendAll(p)
 	}
 	if w.gathered == nil {
-		if w.gathered, _ = buffers.Get().(*buffer); !w.corked {
+		if w.gathered = buffers.Get(); w.gathered == nil {
+			return c.sendAll(p)
+		}
+		if !w.corked {
 			go c.flushSoon()
 		}
 	}

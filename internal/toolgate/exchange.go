@@ -24,6 +24,7 @@ type exchange struct {
 	gate    *Gate
 	store   store.Store
 	r       *http.Request
+	body    io.Reader // r's, counted against the room for held bodies
 	link    link
 	reply   reply
 	message *mcp.Message // nil for GET and DELETE
@@ -39,7 +40,7 @@ type exchange struct {
 func newExchange(g *Gate, s *server, w http.ResponseWriter, r *http.Request, c Call) *exchange {
 	keyed, now := c.Grant.Displaces("Authorization"), time.Now()
 	return &exchange{
-		Call: c, server: s, gate: g, store: g.store, r: r, arrived: now, began: now,
+		Call: c, server: s, gate: g, store: g.store, r: r, body: r.Body, arrived: now, began: now,
 		link:  link{origin: c.Origin, header: upstreamHeader(r.Header, keyed), keyed: keyed, changed: s.listings.drop},
 		reply: reply{w: w, record: c.Record, patience: s.route.Limits().Timeout},
 	}
@@ -119,11 +120,13 @@ func (x *exchange) readBody() ([]byte, error) {
 	}
 	client, timeout := http.NewResponseController(x.reply.w), x.route.Limits().Timeout
 	_ = client.SetReadDeadline(x.began.Add(timeout))
-	body, err := io.ReadAll(io.LimitReader(x.r.Body, x.maxRequest+1))
+	body, err := io.ReadAll(io.LimitReader(x.body, x.maxRequest+1))
 	x.Record.RequestBytes = int64(len(body))
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, errDeadline(timeout)
+	case refusal.CodeOf(err) == refusal.RateLimited:
+		return nil, err
 	case err != nil:
 		return nil, errMalformed("the request body is cut short or badly framed")
 	case x.Record.RequestBytes > x.maxRequest:

@@ -82,6 +82,11 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, c Call) error {
 	}
 	x := newExchange(g, server, w, r, c)
 	defer x.lent.Wait()
+	if g.desk != nil {
+		body := g.desk.Admit(c.Grant.Caller().ID(), r.Body)
+		defer body.Close()
+		x.body = body
+	}
 	err = x.conclude(x.serve())
 	if x.triesToWrite() {
 		x.Record.Write.Caller = x.Grant.Caller().ID()

@@ -40,14 +40,17 @@ func (l *Lab) Configure(config string) {
 	if l.Transparent != "" {
 		transparent = strconv.Quote(l.Transparent)
 	}
-	admin := ""
+	more := ""
 	if l.Admin != "" {
-		admin = ", admin: " + strconv.Quote(l.Admin)
+		more = ", admin: " + strconv.Quote(l.Admin)
+	}
+	if l.Nameserver != "" {
+		more += ", dns: " + strconv.Quote(l.Nameserver)
 	}
 	l.Write("postern.yaml", fmt.Sprintf(`listen: {proxy: "127.0.0.1:0", metrics: "127.0.0.1:0", transparent: [%s]%s}
 state_dir: state
 upstream: {ca_file: %q, dns: [%q], %s}
-%s`, transparent, admin, l.CA.File, l.DNS.Address, l.Upstream, config))
+%s`, transparent, more, l.CA.File, l.DNS.Address, l.Upstream, config))
 }
 
 // Start runs the proxy with config, as Configure completes it.
@@ -103,6 +106,9 @@ func (p *Proxy) read(name string) string {
 	Check(p.t, err)
 	return string(content)
 }
+
+// PID is the proxy's process id.
+func (p *Proxy) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends the proxy a signal.
 func (p *Proxy) Signal(signal syscall.Signal) { Check(p.t, p.cmd.Process.Signal(signal)) }

@@ -35,6 +35,8 @@ type Lab struct {
 	Transparent string
 	// Admin, if set before Start, is the address of the admin listener.
 	Admin string
+	// Nameserver, if set before Start, is the address of the DNS listener.
+	Nameserver string
 	// Upstream, if set before Start, holds more settings of the upstream key, as in `proxy: URL`.
 	Upstream string
 	// Flags, if set before Start, are given to serve.

@@ -1,0 +1,95 @@
+//go:build endurance && linux
+
+package endurance
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/test/gate"
+	"github.com/postern-proxy/postern/test/rig"
+)
+
+// encoders ask for the largest window that Postern accepts.
+var encoders = map[string]func(io.Writer) io.WriteCloser{
+	"gzip": func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
+	"br": func(w io.Writer) io.WriteCloser {
+		return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 2, LGWin: 24})
+	},
+	"zstd": func(w io.Writer) io.WriteCloser {
+		encoder, _ := zstd.NewWriter(w, zstd.WithWindowSize(8*mib))
+		return encoder
+	},
+}
+
+func TestManyCompressionBombsAtOnce(t *testing.T) {
+	for encoding, encoder := range encoders {
+		t.Run(encoding, func(t *testing.T) {
+			compress := func(text string) string {
+				var packed bytes.Buffer
+				w := encoder(&packed)
+				_, _ = io.WriteString(w, text)
+				rig.Check(t, w.Close())
+				return packed.String()
+			}
+			bodies := map[string]string{"/bomb": compress(strings.Repeat(" ", 32*mib)), "/small": compress("ok")}
+			lab := rig.New(t)
+			var answered atomic.Int64
+			api := lab.HTTP1Origin("api.example.com", func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Content-Encoding", encoding)
+				rig.Send(w, bodies[r.URL.Path])
+				answered.Add(1)
+			})
+			s := start(t, lab, api.Route(lab.Key()))
+			const bombs = 100
+			crowd := s.crowd(2)
+			crowd.each(bombs, func(i int) error {
+				_, err := crowd.get(i, api.Host, "/bomb", 200) // and reads no more, so the decoder stays
+				return err
+			})
+			s.awaitStill("the bombs to be sent", &answered)
+			client := s.bystander(rig.HTTP1)
+			client.Get(api.URL+"/small").Want(200, "ok")
+			client.Get(api.URL + "/bomb").WantCut()
+			crowd.leave()
+			s.wantBase(bombs)
+		})
+	}
+}
+
+func TestManyLargeToolCallsAtOnce(t *testing.T) {
+	notes := gate.NewSite(t, gate.Dialect{Revision: gate.Stateless, JSON: true})
+	notes.Server.Offer(gate.Tool("get_note", true))
+	calm := notes.Lab.Origin("calm.example.com", nil)
+	s := watch(t, notes.Start(gate.Config{After: calm.Route()}).Proxy, calm)
+	const size = 7 * mib
+	call := head("POST", notes.Origin.Host, "/mcp") + fmt.Sprintf("Content-Type: application/json\r\nContent-Length: %d\r\n\r\n", size+1) +
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + strings.Repeat("a", size-100)
+	body := []byte(call)
+	crowd := s.crowd(4)
+	crowd.each(120, func(i int) error {
+		conn, err := crowd.secure(i, notes.Origin.Host, "")
+		if err == nil {
+			_, _ = conn.Write(body) // it fails for those that are refused, and the others never end
+		}
+		return err
+	})
+	rig.Equal(t, "some were refused", s.Metric("postern_refusals_total", string(refusal.RateLimited)) > 0, true)
+	client := s.bystander(rig.HTTP1)
+	agent := notes.Connect(client, nil)
+	agent.Read(agent.Handle("get_note"), `{"id":"1"}`).Want(`get_note {"id":"1"}`)
+	rig.Check(t, agent.Session.Close())
+	client.HTTP.CloseIdleConnections()
+	crowd.leave()
+	s.wantBase(0)
+}

@@ -115,12 +115,6 @@ func (s *site) wantBase(pooled float64) {
 	s.t.Logf("peak RSS %d MiB; heap %.0f MiB before, %.0f MiB after", s.notePeak()/mib, s.heap/mib, heap/mib)
 }
 
-// await waits until a count reaches n.
-func (s *site) await(what string, count *atomic.Int64, n int) {
-	s.t.Helper()
-	rig.Eventually(s.t, what, func() bool { return count.Load() >= int64(n) || s.t.Failed() })
-}
-
 // awaitStill waits until a count has stopped moving.
 func (s *site) awaitStill(what string, count *atomic.Int64) {
 	s.t.Helper()

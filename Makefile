@@ -34,7 +34,7 @@ soak:
 	go test -count=1 -tags soak -timeout 0 -v ./test/soak
 
 bench-more: build
-	go run ./test/bench -more -rounds 3 -duration 400ms bin/postern
+	go run ./test/bench -more -rounds 3 -duration 300ms bin/postern
 
 fuzz:
 	scripts/fuzz 5m

@@ -14,9 +14,10 @@ test:
 	@scripts/install-tools test
 	@scripts/test $(TESTFLAGS) $(PACKAGES)
 
+# The cache is this checkout's own: findings cached by another have paths that no exclusion matches.
 lint:
 	@scripts/install-tools lint
-	PATH="$(CURDIR)/.tools/conda/bin:$$PATH" golangci-lint run --allow-parallel-runners $(PACKAGES)
+	PATH="$(CURDIR)/.tools/conda/bin:$$PATH" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run --allow-parallel-runners $(PACKAGES)
 	go vet $(PACKAGES)
 
 demo: build

@@ -61,7 +61,7 @@ func Open(opts Options) (*Authority, error) {
 	if opts.Warn == nil {
 		opts.Warn = func(error) {}
 	}
-	if err := os.MkdirAll(opts.Dir, 0o755); err != nil { //nolint:gosec // ca.pem is public; the key has a private subfolder
+	if err := os.MkdirAll(opts.Dir, 0o755); err != nil {
 		return nil, fmt.Errorf("making the CA's folder: %w", err)
 	}
 	a := &Authority{public: &publicRoots{dir: opts.Dir}}

@@ -98,7 +98,7 @@ func (r *renewingSigner) renew(ctx context.Context) (*signer, error) {
 // failed puts off the next attempt, with jitter so that a fleet does not come back at once.
 func (h holding) failed(now time.Time, err error) *holding {
 	h.backoff = min(max(2*h.backoff, firstRetry), longestRetry)
-	h.err, h.tried, h.renewAt = err, now, now.Add(h.backoff-rand.N(h.backoff/4)) //nolint:gosec // jitter
+	h.err, h.tried, h.renewAt = err, now, now.Add(h.backoff-rand.N(h.backoff/4))
 	return &h
 }
 

@@ -37,7 +37,7 @@ func loadSigner(certFile, keyFile string) (*signer, error) {
 }
 
 func readPEM(path string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // the operator names the file
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -125,7 +125,7 @@ func replaceFile(path, staging string, data []byte, mode fs.FileMode) error {
 
 // writeSynced makes a new file with exactly this mode, whatever the umask.
 func writeSynced(path string, data []byte, mode fs.FileMode) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode) //nolint:gosec // inside the operator's folder
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func writeSynced(path string, data []byte, mode fs.FileMode) error {
 }
 
 func syncDir(path string) error {
-	f, err := os.Open(path) //nolint:gosec // inside the operator's folder
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}

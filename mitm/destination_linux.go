@@ -23,7 +23,7 @@ func originalDestination(c net.Conn, local netip.Addr) (original netip.AddrPort)
 	if local.Is4() { // also on a dual-stack listener
 		ask = originalIPv4
 	}
-	_ = raw.Control(func(fd uintptr) { original = ask(int(fd)) }) //nolint:gosec // a descriptor fits
+	_ = raw.Control(func(fd uintptr) { original = ask(int(fd)) })
 	return original
 }
 

@@ -105,7 +105,7 @@ func (r *rig) tunnel(addr, target string) net.Conn {
 	r.t.Helper()
 	c := r.dial(addr)
 	must(io.WriteString(c, connect(target)))
-	if answer := must(http.ReadResponse(bufio.NewReader(c), nil)); answer.StatusCode != http.StatusOK { //nolint:bodyclose // it is the tunnel
+	if answer := must(http.ReadResponse(bufio.NewReader(c), nil)); answer.StatusCode != http.StatusOK { // it is the tunnel
 		r.t.Fatalf("CONNECT %s: %s", target, answer.Status)
 	}
 	return c
@@ -124,7 +124,7 @@ func (r *rig) client(proxy string, h2 bool) *http.Client {
 // exchange sends one request and returns the status and the body.
 func exchange(c net.Conn, request string) string {
 	must(io.WriteString(c, request))
-	return summary(http.ReadResponse(bufio.NewReader(c), nil)) //nolint:bodyclose // summary does
+	return summary(http.ReadResponse(bufio.NewReader(c), nil)) // summary does
 }
 
 func summary(answer *http.Response, err error) string {

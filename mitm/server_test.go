@@ -121,7 +121,7 @@ func TestShutdownClosesIdleConnectionsAndWaitsForCalls(t *testing.T) {
 	r.call = func(http.ResponseWriter, *http.Request) { <-finish }
 	proxy, answers := r.proxy(), make(chan string)
 	for _, h2 := range []bool{false, true} {
-		go func() { answers <- summary(r.client(proxy, h2).Get("https://" + host)) }() //nolint:bodyclose // summary does
+		go func() { answers <- summary(r.client(proxy, h2).Get("https://" + host)) }() // summary does
 		<-r.arrived
 	}
 	r.dial(proxy)
@@ -154,7 +154,7 @@ func TestShutdownCutsWhatIsLeftAndNoCutLooksComplete(t *testing.T) {
 	hijacked := r.secure(r.tunnel(proxy, host+":443"), host)
 	want(t, exchange(hijacked, get), "101 ")
 	go func() { answers <- exchange(r.dial(proxy), "GET /until-close HTTP/1.0\r\nHost: a.test\r\n\r\n") }()
-	go func() { answers <- summary(r.client(proxy, true).Get("https://" + host + "/stream")) }() //nolint:bodyclose // summary does
+	go func() { answers <- summary(r.client(proxy, true).Get("https://" + host + "/stream")) }() // summary does
 	for range 3 {
 		<-r.arrived
 	}

@@ -68,7 +68,7 @@ func (s *Server) greet(c *conn) (*tls.Conn, error) {
 	var secure *tls.Conn
 	if c.from.TLS {
 		secure = tls.Server(c, s.tls)
-		if err := secure.Handshake(); err != nil { //nolint:noctx // bounded by the deadline
+		if err := secure.Handshake(); err != nil { // bounded by the deadline
 			return nil, explainHandshake(err)
 		}
 	}

@@ -67,7 +67,7 @@ func TestBadConnectIsRefusedAndEndsTheConnection(t *testing.T) {
 		c := r.dial(proxy)
 		answers := bufio.NewReader(c)
 		must(io.WriteString(c, request+get))
-		want(t, summary(http.ReadResponse(answers, nil)), "400 ") //nolint:bodyclose // summary does
+		want(t, summary(http.ReadResponse(answers, nil)), "400 ") // summary does
 		if _, err := answers.ReadByte(); err == nil {
 			t.Errorf("%q: what followed was answered", request)
 		}
@@ -123,7 +123,7 @@ func TestHTTP2HeaderListIsBounded(t *testing.T) {
 	for _, size := range []int{60 << 10, 70 << 10} {
 		req := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+host, nil))
 		req.Header.Set("Padding", strings.Repeat("a", size))
-		want(t, summary(client.Do(req)) == "200 HTTP/2.0 /", size < 64<<10) //nolint:bodyclose // summary does
+		want(t, summary(client.Do(req)) == "200 HTTP/2.0 /", size < 64<<10) // summary does
 	}
 	want(t, len(r.arrived), 1)
 }

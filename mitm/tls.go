@@ -46,7 +46,7 @@ func noteHello(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	if slices.Contains(hello.SupportedProtos, protoACME) {
 		return nil, handshakeFailed(refusal.RequestNotAllowed, "the client asked for an ACME challenge")
 	}
-	return nil, nil //nolint:nilnil // keeps the shared config
+	return nil, nil // keeps the shared config
 }
 
 func (s *Server) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {

@@ -64,7 +64,7 @@ func (c *conn) peekServerName() (name string, err error) {
 		return "", err
 	}
 	tape := &recorder{Conn: c}
-	err = tls.Server(tape, &tls.Config{ //nolint:noctx // ends with the connection
+	err = tls.Server(tape, &tls.Config{ // ends with the connection
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			name = hello.ServerName
 			return nil, errHelloRead

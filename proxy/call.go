@@ -105,7 +105,7 @@ func (c *call) forward() (err error) {
 // decide finds who is calling, the one canonical target, and the route.
 func (c *call) decide() (grant *rules.Grant, err error) {
 	c.policy = c.proxy.policy.Load()
-	caller, err := c.proxy.identify(c.policy, c.from)
+	caller, err := c.from.Caller(c.policy)
 	if err != nil {
 		return nil, err
 	}

@@ -23,11 +23,6 @@ var _ mitm.Identifier = (*Proxy)(nil)
 
 var errProof = &refusal.Error{Code: refusal.SandboxUnknown, What: "Proxy-Authorization proves no sandbox"}
 
-// identify says who is calling. It does no I/O, and its answer can change while a connection is open.
-func (p *Proxy) identify(policy *rules.Policy, from *rules.Arrival) (rules.Caller, error) {
-	return from.Caller(policy)
-}
-
 // At implements mitm.Identifier.
 func (p *Proxy) At(source netip.Addr) rules.Identity {
 	if p.fleet == nil {

@@ -90,7 +90,7 @@ func (c *call) recheck() *refusal.Error {
 		return &refusal.Error{Code: refusal.ShuttingDown, What: "Postern is shutting down", Cause: "the time to drain ran out"}
 	}
 	policy := c.proxy.policy.Load()
-	caller, err := c.proxy.identify(policy, c.from)
+	caller, err := c.from.Caller(policy)
 	if err == nil {
 		err = policy.Uphold(c.opening.grant, caller)
 	}
@@ -113,7 +113,7 @@ func (c *call) register() error {
 		c.r, c.watch.abandon = c.r.WithContext(ctx), cancel
 	}
 	open := &c.proxy.open
-	shard := &open.shards[rand.N(len(open.shards))] //nolint:gosec // it only spreads the load
+	shard := &open.shards[rand.N(len(open.shards))]
 	shard.mu.Lock()
 	c.opening.grant, c.opening.shard, c.opening.next = c.grant, shard, shard.first
 	if shard.first != nil {

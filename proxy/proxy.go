@@ -25,7 +25,7 @@ import (
 // Record is what is told of a call once it is over. It holds no path, header, body or secret.
 type Record = telemetry.Record
 
-// Options are a Proxy's parts. All but Gate are required.
+// Options are a Proxy's parts. Policy, Pool, Credentials and Observe are required.
 type Options struct {
 	Policy      *rules.Policy
 	Pool        *resolver.Pool
@@ -74,7 +74,7 @@ func (p *Proxy) ServeCall(w http.ResponseWriter, r *http.Request, from *rules.Ar
 
 // Admit refuses a connection whose source is no sandbox.
 func (p *Proxy) Admit(from *rules.Arrival) error {
-	_, err := p.identify(p.policy.Load(), from)
+	_, err := from.Caller(p.policy.Load())
 	return err
 }
 
@@ -97,7 +97,8 @@ func (p *Proxy) Dropped(from *rules.Arrival, err *refusal.Error) {
 func (p *Proxy) Resolves(source netip.Addr, name string) bool {
 	policy := p.policy.Load()
 	host, _ := rules.ParseHost(name)
-	caller, err := p.identify(policy, &rules.Arrival{Source: source, Identity: p.At(source)})
+	from := rules.Arrival{Source: source, Identity: p.At(source)}
+	caller, err := from.Caller(policy)
 	if err == nil && policy.Resolves(caller, host) {
 		return true
 	}
@@ -111,6 +112,6 @@ func (p *Proxy) Resolves(source netip.Addr, name string) bool {
 }
 
 func (p *Proxy) sandboxName(from *rules.Arrival) string {
-	caller, _ := p.identify(p.policy.Load(), from)
+	caller, _ := from.Caller(p.policy.Load())
 	return caller.Name()
 }

@@ -32,7 +32,7 @@ func (p *Proxy) TunnelAddress(name string) (netip.Addr, bool) {
 func (p *Proxy) ServeTunnel(w http.ResponseWriter, r *http.Request, from *rules.Arrival, accept func() (*mitm.Stream, error)) bool {
 	changes := p.open.changes.Load()
 	policy := p.policy.Load()
-	caller, err := p.identify(policy, from)
+	caller, err := from.Caller(policy)
 	if err != nil {
 		return false // refused as a call, where the client can read why
 	}

@@ -97,7 +97,7 @@ func errResponseTooLarge(g *rules.Grant) *refusal.Error {
 func errTooLarge(code refusal.Code, body string, limit int64) *refusal.Error {
 	return &refusal.Error{
 		Code: code,
-		What: "the " + body + " body is larger than " + humanize.IBytes(uint64(limit)), //nolint:gosec // limits are positive
+		What: "the " + body + " body is larger than " + humanize.IBytes(uint64(limit)),
 		Key:  "routes[].limits." + body,
 	}
 }

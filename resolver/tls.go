@@ -23,7 +23,7 @@ func loadRoots(caFile string) (func() *x509.CertPool, error) {
 	var extra []byte
 	if caFile != "" {
 		var err error
-		if extra, err = os.ReadFile(caFile); err != nil { //nolint:gosec // the operator names the file
+		if extra, err = os.ReadFile(caFile); err != nil {
 			return nil, fmt.Errorf("upstream.ca_file: %w", err)
 		}
 		if !x509.NewCertPool().AppendCertsFromPEM(extra) {

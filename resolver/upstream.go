@@ -39,7 +39,7 @@ type upstreamProxy struct {
 // parseUpstreamProxy returns nil if the config names no proxy.
 func parseUpstreamProxy(up rules.Upstream) (*upstreamProxy, error) {
 	if up.Proxy == nil {
-		return nil, nil //nolint:nilnil // none is the default
+		return nil, nil // none is the default
 	}
 	secure := up.Proxy.Scheme == "https"
 	target, err := rules.ParseTarget(up.Proxy.Host, secure)
@@ -59,7 +59,7 @@ type proxyHop struct {
 // hopFor returns nil if none of a target's vetted addresses goes through a proxy.
 func (d *dialer) hopFor(ctx context.Context, gd *guard, addrs []netip.Addr) (*proxyHop, error) {
 	if d.proxy == nil || !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !gd.opens(addr) }) {
-		return nil, nil //nolint:nilnil // a direct dial
+		return nil, nil // a direct dial
 	}
 	own, err := d.names.lookup(ctx, d.proxy.Host.String())
 	if err != nil {
@@ -146,7 +146,7 @@ func (h *proxyHop) connect(conn net.Conn, to netip.AddrPort) error {
 		return proxyFailed(keyProxy, "it hung up")
 	}
 	head := bufio.NewReader(io.LimitReader(bytewise{conn}, maxProxyHead))
-	answer, err := http.ReadResponse(head, &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
+	answer, err := http.ReadResponse(head, &http.Request{Method: http.MethodConnect}) // the body is the tunnel
 	if err != nil {
 		return proxyFailed(keyProxy, "it gave no HTTP answer to CONNECT; check the URL's scheme and port")
 	}

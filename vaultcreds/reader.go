@@ -204,8 +204,6 @@ func (r *Reader) Close() {
 }
 
 // The config keys that refusals point to.
-//
-//nolint:gosec // names of settings, not credentials
 const (
 	keyCredential = "routes[].credential"
 	keyFile       = "routes[].credential.file"

@@ -24,7 +24,7 @@ var errClosed = unavailable("", "postern is shutting down")
 // backOff doubles with each failure, and varies so that processes fall out of step.
 func backOff(failures int) time.Duration {
 	pause := min(minBackOff<<min(failures, 10), maxBackOff)
-	return pause - rand.N(pause/4) //nolint:gosec // not a secret
+	return pause - rand.N(pause/4)
 }
 
 // session sends requests to Vault under a token that it keeps valid.
@@ -33,7 +33,7 @@ type session struct {
 	method  *loginMethod // nil if the token is given
 	given   func() (string, error)
 	deaths  *batch.Group[*token, bool]
-	ctx     context.Context //nolint:containedctx // the life of background work
+	ctx     context.Context // the life of background work
 	stop    context.CancelFunc
 	tending sync.WaitGroup
 	closing chan struct{} // ends even tokens that are held: their end revokes the leases that nothing else could

@@ -131,7 +131,7 @@ func loadRoots(file string) (roots *x509.CertPool, err error) {
 	if file == "" {
 		return roots, nil
 	}
-	pem, err := os.ReadFile(file) //nolint:gosec // the operator names the file
+	pem, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("vault.ca_file or VAULT_CACERT: %w", err)
 	}

@@ -12,7 +12,7 @@ func profile(path string, start func(io.Writer) (finish func(), err error)) (sto
 	if path == "" {
 		return func() {}, nil
 	}
-	file, err := os.Create(path) //nolint:gosec // the operator names the file
+	file, err := os.Create(path)
 	if err != nil {
 		return nil, err
 	}

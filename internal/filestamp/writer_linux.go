@@ -18,7 +18,7 @@ func BeingWritten(path string) bool {
 	if unix.Fstatfs(fd, &fs) != nil {
 		return false
 	}
-	switch uint32(fs.Type) { //nolint:gosec // magic numbers have 32 bits
+	switch uint32(fs.Type) {
 	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC:
 		return false // these refuse a lease for other reasons too
 	}

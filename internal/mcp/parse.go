@@ -126,7 +126,7 @@ func (p *parser) value(s scope) (any, error) {
 	case 't', 'f':
 		return token.Bool(), nil
 	case 'n':
-		return nil, nil //nolint:nilnil // JSON's null.
+		return nil, nil // JSON's null.
 	default:
 		return nil, errors.New("a JSON value is missing")
 	}

@@ -65,7 +65,7 @@ func (n Notice) summary() string {
 }
 
 func (n Notice) json() []byte {
-	body, _ := json.Marshal(struct { //nolint:errchkjson // strings always marshal
+	body, _ := json.Marshal(struct { // strings always marshal
 		Error    string `json:"error"`
 		Code     Code   `json:"code"`
 		Host     string `json:"host,omitempty"`

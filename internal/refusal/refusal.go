@@ -40,7 +40,7 @@ const (
 	OriginUnreachable     Code = "origin_unreachable"
 	OriginUntrusted       Code = "origin_untrusted"
 	OriginBrokeOff        Code = "origin_broke_off"
-	CredentialUnavailable Code = "credential_unavailable" //nolint:gosec // a code, not a credential
+	CredentialUnavailable Code = "credential_unavailable"
 	StoreUnavailable      Code = "store_unavailable"
 	ShuttingDown          Code = "shutting_down"
 	DeadlineExceeded      Code = "deadline_exceeded"

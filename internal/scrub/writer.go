@@ -104,8 +104,8 @@ func (w *Writer) scanFrames(buf []byte, at int) error {
 	f := &w.framer.frame
 	for at < len(buf) {
 		if f.left > 0 {
-			n := min(f.left, uint64(len(buf)-at)) //nolint:gosec // at < len(buf)
-			end := at + int(n)                    //nolint:gosec // n <= len(buf)
+			n := min(f.left, uint64(len(buf)-at))
+			end := at + int(n)
 			w.lane().scan(buf, at, end, false)
 			f.left, at = f.left-n, end
 		} else {

@@ -43,7 +43,7 @@ func (p *sparePort) bind() error {
 	}
 	name, err := syscall.Getsockname(fd)
 	if bound, ok := name.(*syscall.SockaddrInet4); ok {
-		p.address = netip.AddrPortFrom(netip.AddrFrom4(loopback), uint16(bound.Port)) //nolint:gosec // a port has 16 bits
+		p.address = netip.AddrPortFrom(netip.AddrFrom4(loopback), uint16(bound.Port))
 	}
 	return err
 }

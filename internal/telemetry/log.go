@@ -103,6 +103,6 @@ func (l *Log) drain(w io.Writer) {
 		if n > 0 {
 			torn = batch[n-1] != '\n'
 		}
-		l.dropped.Add(uint64(bytes.Count(batch[n:], []byte("\n")))) //nolint:gosec // a count is not negative
+		l.dropped.Add(uint64(bytes.Count(batch[n:], []byte("\n"))))
 	}
 }

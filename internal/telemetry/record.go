@@ -99,7 +99,7 @@ type Write struct {
 
 // Begin starts the record of an event.
 func Begin(event Event, source netip.Addr) Record {
-	return Record{Event: event, ID: ID(rand.Uint64()), Start: time.Now(), Source: source} //nolint:gosec // an ID is no secret
+	return Record{Event: event, ID: ID(rand.Uint64()), Start: time.Now(), Source: source}
 }
 
 // Refuse notes why the event was refused.

@@ -78,7 +78,7 @@ func (l *link) listening(lastEvent string, limits rules.Limits) Request {
 // open sends a request, and returns the answer unless its status is a failure. The caller closes it.
 func (l *link) open(ctx context.Context, r Request, maxMessage int64) (*incoming, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	response, err := l.origin.Send(ctx, r) //nolint:bodyclose // incoming closes it
+	response, err := l.origin.Send(ctx, r) // incoming closes it
 	if err != nil {
 		cancel()
 		return nil, err

@@ -127,7 +127,7 @@ func run(t testenv.T, opts options) {
 		fmt.Print(table(opts.rows, found))
 	}
 	if opts.chart != "" {
-		lab.must(os.WriteFile(opts.chart, chart(opts.rows, found), 0o644)) //nolint:gosec // a picture for the docs
+		lab.must(os.WriteFile(opts.chart, chart(opts.rows, found), 0o644))
 	}
 }
 

@@ -75,7 +75,7 @@ func uploads(clients int, p page) workload {
 }
 
 func grpcEchoes(streams int, p page) workload {
-	message := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(p.body))), p.body...) //nolint:gosec // a few MiB at most
+	message := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(p.body))), p.body...)
 	return multiplexed(1, streams, pageOf(grpcPath, message).posting("application/grpc", message))
 }
 

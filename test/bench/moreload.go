@@ -36,7 +36,7 @@ func webSocketEchoes(clients int, p page) workload {
 			DialTLSContext: func(context.Context, string, string) (net.Conn, error) { return c.dial(ctx, "http/1.1") },
 		}
 		options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}}
-		conn, _, err := websocket.Dial(ctx, "wss://"+originAuthority+socketPath, options) //nolint:bodyclose // the body is the connection
+		conn, _, err := websocket.Dial(ctx, "wss://"+originAuthority+socketPath, options) // the body is the connection
 		if err != nil {
 			return nil, err
 		}

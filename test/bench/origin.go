@@ -79,7 +79,7 @@ func echoGRPC(w http.ResponseWriter, r *http.Request) {
 	message, _ := io.ReadAll(r.Body)
 	w.Header().Set("Content-Type", "application/grpc")
 	w.Header().Set("Trailer", "Grpc-Status")
-	_, _ = w.Write(message) //nolint:gosec // only the benchmark can reach it
+	_, _ = w.Write(message)
 	w.Header().Set("Grpc-Status", "0")
 }
 

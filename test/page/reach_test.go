@@ -42,7 +42,7 @@ func (s *site) checkOutOfReach(listen string) {
 	proxy := &url.URL{Scheme: "http", Host: s.serve(listen, routes+plain)}
 	get := func(through *url.URL, address string) rig.Reply {
 		client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(through)}}
-		response, err := client.Get("http://" + address) //nolint:bodyclose // Finish does
+		response, err := client.Get("http://" + address) // Finish does
 		rig.Check(t, err)
 		return rig.Finish(t, response)
 	}

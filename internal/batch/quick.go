@@ -3,21 +3,14 @@ package batch
 import (
 	"runtime"
 	"sync"
-	"sync/atomic"
-	"time"
 )
-
-// crowded is the gap between callers below which others are probably waiting for a core.
-const crowded = 100 * time.Microsecond
-
-var epoch = time.Now()
 
 // Quick is a Group for work so short that nobody is ever seen waiting for it.
 // Under load a caller first lets the goroutines that are ready to run catch up,
 // and they share one fetch. As in a Group, that starts after they all arrived,
 // and nothing is kept for a later caller. The zero value is ready to use.
 type Quick[K comparable, V any] struct {
-	latest atomic.Int64 // the latest arrival, as time since epoch
+	crowd Crowd
 
 	mu      sync.Mutex
 	waiting map[K]*quickRound[V]
@@ -31,8 +24,7 @@ type quickRound[V any] struct {
 
 // Do returns the result of a fetch that started after it was called.
 func (q *Quick[K, V]) Do(key K, fetch func(K) (V, error)) (V, error) {
-	now := int64(time.Since(epoch))
-	if time.Duration(now-q.latest.Swap(now)) > crowded {
+	if !q.crowd.Arrive() {
 		return fetch(key)
 	}
 	round := q.join(key)

@@ -7,7 +7,10 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
+	"runtime"
 	"sync"
+
+	"github.com/postern-proxy/postern/internal/batch"
 )
 
 var (
@@ -15,6 +18,8 @@ var (
 	errTooManyInterim    = errors.New("http1: too many 1xx responses")
 	errUnexpectedSwitch  = errors.New("http1: the origin switched protocols unasked, or during an upload")
 )
+
+var sending batch.Crowd
 
 // exchange is one request and its answer on a ClientConn, and the answer's Body.
 type exchange struct {
@@ -40,6 +45,10 @@ func newExchange(c *ClientConn, req *http.Request) *exchange {
 
 func (x *exchange) run(target string) (*http.Response, error) {
 	x.send(target)
+	// Under load, the answer is there once the others have had their turn, which saves a fruitless read and a wake-up.
+	if sending.Arrive() {
+		runtime.Gosched()
+	}
 	// Even if sending failed, the origin may have answered first and said why.
 	resp, err := x.readFinalHead()
 	if err != nil {

@@ -21,6 +21,7 @@ type watch struct {
 	moved   atomic.Int64 // when bytes last moved, as time since began
 	expired atomic.Pointer[refusal.Error]
 	cancel  context.CancelFunc
+	derived bool // the context is the watch's own, not the request's
 	// abandon, if set, ends the waits of a call that also waits before start or without it.
 	abandon context.CancelCauseFunc
 
@@ -32,8 +33,15 @@ type watch struct {
 func (w *watch) start(c *call) context.Context {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var ctx context.Context
-	ctx, w.cancel = context.WithCancel(c.r.Context())
+	ctx := c.r.Context()
+	if engine, ok := c.w.(interface {
+		CancelOf(context.Context) context.CancelFunc
+	}); ok {
+		w.cancel = engine.CancelOf(ctx)
+	}
+	if w.derived = w.cancel == nil; w.derived {
+		ctx, w.cancel = context.WithCancel(ctx)
+	}
 	w.limits, w.began, w.client = c.grant.Limits(), time.Now(), c.w
 	w.timer = time.AfterFunc(w.due(), w.check)
 	if w.expired.Load() != nil {
@@ -105,5 +113,7 @@ func (w *watch) stop() {
 	defer w.mu.Unlock()
 	w.client = nil
 	w.timer.Stop()
-	w.cancel()
+	if w.derived {
+		w.cancel()
+	}
 }

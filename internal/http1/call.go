@@ -20,6 +20,7 @@ type call struct {
 	response
 	server *serverConn
 	in     *input
+	ctx    context.Context
 	cancel context.CancelFunc
 	body   requestBody
 
@@ -34,13 +35,15 @@ type call struct {
 func newCall(ctx context.Context, server *serverConn, in *input, req *http.Request) *call {
 	c := &call{server: server, in: in}
 	ctx, c.cancel = context.WithCancel(ctx)
+	c.ctx = ctx
 	// In place, because the body delivers trailers to the request that ReadRequest made.
 	*req = *req.WithContext(ctx)
 	c.init(server.conn, req, c)
 	c.body.init(c, req)
-	_ = server.conn.SetReadDeadline(time.Time{})
 	if c.body.done.Load() {
-		c.watchLater()
+		c.watchLater() // which clears the read deadline if it comes to a read
+	} else {
+		_ = server.conn.SetReadDeadline(time.Time{})
 	}
 	return c
 }
@@ -185,6 +188,14 @@ func (c *call) SetWriteDeadline(deadline time.Time) error {
 	}
 	c.writeDeadline = !deadline.IsZero()
 	return c.conn.SetWriteDeadline(deadline)
+}
+
+// CancelOf returns the function that ends ctx if that is the request's own, which spares a handler deriving one, and otherwise nil.
+func (c *call) CancelOf(ctx context.Context) context.CancelFunc {
+	if ctx != c.ctx {
+		return nil
+	}
+	return c.cancel
 }
 
 // EnableFullDuplex has nothing to enable: writing never consumes the request's body.

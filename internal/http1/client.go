@@ -21,6 +21,8 @@ var (
 type ClientConn struct {
 	conn  net.Conn
 	ready atomic.Bool
+	// drained is true once TLS is known to hold no bytes, which only a read could change.
+	drained bool
 }
 
 // NewClientConn takes over conn, which is a *tls.Conn or plain.
@@ -86,7 +88,7 @@ func (c *ClientConn) Alive() bool {
 	if !c.ready.Load() {
 		return false
 	}
-	alive := silentUntil(c.conn, expired) && c.settled()
+	alive := (c.drained || silentUntil(c.conn, expired)) && c.settled()
 	c.ready.CompareAndSwap(true, alive)
 	return alive
 }

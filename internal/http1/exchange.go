@@ -19,7 +19,7 @@ var (
 	errUnexpectedSwitch  = errors.New("http1: the origin switched protocols unasked, or during an upload")
 )
 
-var sending batch.Crowd
+var sending, answering batch.Crowd
 
 // exchange is one request and its answer on a ClientConn, and the answer's Body.
 type exchange struct {
@@ -28,6 +28,7 @@ type exchange struct {
 	unwatch func() bool // stops obeying the request's context
 	upload  *upload     // nil if the request has no body
 	sendErr error
+	crowded bool
 
 	mu   sync.Mutex // held during a read
 	in   *input
@@ -38,17 +39,14 @@ type exchange struct {
 }
 
 func newExchange(c *ClientConn, req *http.Request) *exchange {
-	x := &exchange{client: c, req: req, in: newInput(c.conn, nil)}
+	x := &exchange{client: c, req: req, in: newInput(c.conn, nil), crowded: sending.Arrive()}
 	x.unwatch = context.AfterFunc(req.Context(), func() { reset(c.conn) })
 	return x
 }
 
 func (x *exchange) run(target string) (*http.Response, error) {
 	x.send(target)
-	// Under load, the answer is there once the others have had their turn, which saves a fruitless read and a wake-up.
-	if sending.Arrive() {
-		runtime.Gosched()
-	}
+	x.yield() // the answer is then there, which saves a fruitless read and a wake-up
 	// Even if sending failed, the origin may have answered first and said why.
 	resp, err := x.readFinalHead()
 	if err != nil {
@@ -67,6 +65,14 @@ func (x *exchange) run(target string) (*http.Response, error) {
 	return resp, nil
 }
 
+// yield lets the other calls catch up under load. Calls that take each step
+// together find its code in the cache, and wake the peer once rather than each.
+func (x *exchange) yield() {
+	if x.crowded {
+		runtime.Gosched()
+	}
+}
+
 func (x *exchange) send(target string) {
 	out := newOutput(x.client.conn)
 	length := writeRequestHead(out, x.req, target)
@@ -74,6 +80,7 @@ func (x *exchange) send(target string) {
 		x.upload = startUpload(x.client.conn, out, x.req, length)
 		return
 	}
+	x.yield()
 	x.sendErr = out.Flush()
 	out.release()
 }
@@ -150,7 +157,8 @@ func (x *exchange) end(reason error) error {
 	case !complete || !sent:
 		reset(conn)
 	case x.keep && live && x.sendErr == nil && len(unread) == 0:
-		x.client.ready.Store(silentUntil(conn, expired))
+		x.client.drained = silentUntil(conn, expired)
+		x.client.ready.Store(x.client.drained)
 	}
 	switch {
 	case complete:

@@ -3,6 +3,7 @@ package http1
 import (
 	"net"
 	"net/http"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -283,6 +284,9 @@ func (w *response) finish() bool {
 	w.endHead()
 	if w.framing == byChunks {
 		w.out.lastChunk(trailer)
+	}
+	if answering.Arrive() {
+		runtime.Gosched() // see exchange.yield
 	}
 	return w.flush() == nil && (w.framing != byLength || w.written == w.length)
 }

@@ -1,6 +1,7 @@
 package http1
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -104,8 +105,9 @@ func (c *serverConn) wakeIfIdle() {
 func (c *serverConn) setIdle(idle bool, timeout time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.idle = idle
-	_ = c.conn.SetReadDeadline(time.Now().Add(timeout))
+	if c.idle = idle; timeout > 0 {
+		_ = c.conn.SetReadDeadline(time.Now().Add(timeout))
+	}
 }
 
 // awaitRequest waits for a request's first bytes, and starts the clock on its head.
@@ -121,7 +123,11 @@ func (c *serverConn) awaitRequest() error {
 		}
 		c.unread = c.first[:n]
 	}
-	c.setIdle(false, headTimeout)
+	if bytes.Contains(c.unread, []byte("\r\n\r\n")) {
+		c.setIdle(false, 0) // the head is all here, so nothing will wait for it
+	} else {
+		c.setIdle(false, headTimeout)
+	}
 	return nil
 }
 

@@ -18,7 +18,6 @@ import (
 
 const (
 	gateConfig        = "postern-gate.yaml"
-	ungatedEndpoint   = "/mcp/ungated"
 	recheckedEndpoint = "/mcp/rechecked"
 	relistedEndpoint  = "/mcp/relisted"
 
@@ -39,11 +38,6 @@ func addedBy(load, base workload) measure {
 		with, err := cpuPerCall(load)(ctx, t)
 		return with - without, errors.Join(baseErr, err)
 	}
-}
-
-// ungatedReads is clients that call the tool by name on an ordinary route.
-func ungatedReads(clients int) workload {
-	return repeatedCall(clients, toolCall(ungatedEndpoint, readTool, readArguments))
 }
 
 // toolReads is clients that call the tool through a handle.

@@ -68,8 +68,8 @@ var rows = []row{
 		postern: posternWithLeases,
 	},
 	{
-		name: "gate", title: "Added by the tool gate to a read, 100 tools pinned, with `recheck`, µs",
-		measure: addedBy(toolReads(16, recheckedEndpoint), ungatedReads(16)),
+		name: "gate", title: "A whole tool read through the gate, 100 tools pinned, with `recheck`, µs",
+		measure: cpuPerCall(toolReads(16, recheckedEndpoint)),
 		postern: posternWithGate,
 		target:  target{under: 200},
 	},

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,7 +46,7 @@ type Running struct {
 	trustDir string
 	jailed   *jail.Jail
 	refused  summary
-	observed bool
+	observed atomic.Bool
 	result   jail.Result
 }
 
@@ -78,7 +79,9 @@ func (j Job) Start() (*Running, error) {
 	}
 	r.Log = telemetry.NewLog(r.logFile, func(line []byte, record *telemetry.Record) []byte {
 		r.refused.add(record)
-		r.observed = r.observed || record.Route == rules.Observed
+		if record.Route == rules.Observed {
+			r.observed.Store(true)
+		}
 		return telemetry.JSON(line, record)
 	})
 	j.announceKeys()
@@ -144,7 +147,7 @@ func (r *Running) Close() {
 	}
 	r.Log.Close()
 	fmt.Fprint(os.Stderr, r.refused.text(r.logFile.Name()), filesText(r.result))
-	if r.observed {
+	if r.observed.Load() {
 		fmt.Fprintf(os.Stderr, "postern: to turn the observed calls into routes: postern learn %s\n", r.logFile.Name())
 	}
 	r.job.closeLog(r.logFile)

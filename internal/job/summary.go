@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/postern-proxy/postern/internal/jail"
 	"github.com/postern-proxy/postern/internal/refusal"
@@ -15,6 +16,7 @@ const maxListed = 10
 
 // A summary counts refusals, with a line for each of the first few kinds.
 type summary struct {
+	mu       sync.Mutex
 	kinds    []kind
 	counts   [maxListed]int
 	unlisted int
@@ -40,6 +42,8 @@ func (s *summary) add(r *telemetry.Record) {
 	case s.server && r.Refusal == refusal.PlainHTTPNotAllowed:
 		k.remedy = "see the config key plain_http"
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for i := range s.kinds {
 		if s.kinds[i] == k {
 			s.counts[i]++
@@ -88,6 +92,8 @@ func remedy(r *telemetry.Record) string {
 }
 
 func (s *summary) text(log string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if len(s.kinds) == 0 {
 		return ""
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Format appends a Record's line to a buffer.
+// Format appends a Record's line to a buffer. A Log calls it from many goroutines at once.
 type Format func(line []byte, r *Record) []byte
 
 // JSON is the format for machines. Its "v" is the format's version.

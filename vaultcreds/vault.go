@@ -3,7 +3,6 @@ package vaultcreds
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/hashicorp/vault/api"
 
+	"github.com/postern-proxy/postern/internal/ownclient"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -89,9 +89,9 @@ func newClient(address, namespace string, transport http.RoundTripper) (*api.Cli
 }
 
 func newTLSConfig(settings rules.VaultSettings) (*tls.Config, error) {
-	roots, err := loadRoots(cmp.Or(settings.CAFile, os.Getenv(api.EnvVaultCACert)))
+	roots, err := ownclient.Roots(cmp.Or(settings.CAFile, os.Getenv(api.EnvVaultCACert)))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("vault.ca_file or VAULT_CACERT: %w", err)
 	}
 	config := &tls.Config{
 		RootCAs: roots, MinVersion: tls.VersionTLS12,
@@ -124,21 +124,6 @@ func parseAddress(address string) (hostPort string, err error) {
 		}
 	}
 	return "", errors.New("vault.address or VAULT_ADDR must be a URL like https://vault.example.com:8200")
-}
-
-// loadRoots returns nil, which means the system's roots, if there is no file.
-func loadRoots(file string) (roots *x509.CertPool, err error) {
-	if file == "" {
-		return roots, nil
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("vault.ca_file or VAULT_CACERT: %w", err)
-	}
-	if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("vault.ca_file or VAULT_CACERT: %s holds no PEM certificate", file)
-	}
-	return roots, nil
 }
 
 // boundedReplies limits bodies below vault/api, which reads an error's body whole.

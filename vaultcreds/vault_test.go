@@ -208,8 +208,7 @@ func TestTheEnvironmentGivesDefaultsButCannotWeakenTheClient(t *testing.T) {
 	configured := rules.VaultSettings{Namespace: "config", Auth: rules.VaultAuth{TokenFile: writeFile(t, "file")}}
 	wantHeader(t, vaultReader(t, configured), g, "Bearer file@config")
 	wantRefusal(t, vaultReader(t, rules.VaultSettings{CAFile: testenv.NewCA(t).File}), g, "not trusted")
-	server.Close()
-	wantRefusal(t, vaultReader(t, rules.VaultSettings{}), g, "unreachable")
+	wantRefusal(t, vaultReader(t, rules.VaultSettings{Address: "https://" + testenv.ReserveAddress(t)}), g, "unreachable")
 }
 
 func TestUnusableVaultSettingsFailAtStart(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/postern-proxy/postern/internal/approval"
+	"github.com/postern-proxy/postern/internal/testenv"
 	"github.com/postern-proxy/postern/rules"
 	"github.com/postern-proxy/postern/test/rig"
 )
@@ -164,11 +165,10 @@ func TestACallbackCountsOnlyInTheBrowserThatBegan(t *testing.T) {
 func TestAVisitorIsNotToldWhereTheProviderIs(t *testing.T) {
 	for _, endpoint := range []string{"token_endpoint", "jwks_uri", "userinfo_endpoint"} {
 		f := newFaulty(t)
-		closed := httptest.NewServer(nil)
-		closed.Close()
-		f.document[endpoint], f.token["email"] = closed.URL, nil
+		closed := "http://" + testenv.ReserveAddress(t)
+		f.document[endpoint], f.token["email"] = closed, nil
 		_, err := f.Finish(httptest.NewRecorder(), f.begin())
-		if err == nil || strings.Contains(err.Error(), "127.0.0.1") || !strings.Contains(f.logged.String(), closed.URL) {
+		if err == nil || strings.Contains(err.Error(), "127.0.0.1") || !strings.Contains(f.logged.String(), closed) {
 			t.Errorf("%s: got error %v and log %q", endpoint, err, f.logged.String())
 		}
 	}

@@ -22,31 +22,20 @@ type Redis struct {
 // StartRedis starts a Redis that is killed when the test ends.
 func StartRedis(t T) *Redis {
 	t.Helper()
-	// Another process can take the chosen port before Redis binds it.
-	for range 3 {
-		address := FreeAddress(t)
-		host, port, _ := net.SplitHostPort(address)
-		r := &Redis{Address: address, URL: "redis://" + address, t: t}
-		r.args = []string{"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""}
-		if r.start() {
-			return r
-		}
-	}
-	t.Fatal("redis-server did not start")
-	return nil
+	address := ReserveAddress(t)
+	host, port, _ := net.SplitHostPort(address)
+	r := &Redis{Address: address, URL: "redis://" + address, t: t}
+	r.args = []string{"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""}
+	r.Start()
+	return r
 }
 
-func (r *Redis) start() bool {
-	r.t.Helper()
-	r.process = Start(r.t, exec.Command(Program(r.t, "redis-server"), r.args...))
-	return r.process.AwaitPort(r.Address) && r.process.Await(func() bool { return r.send("PING").Err() == nil })
-}
-
-// Start runs a stopped server again, on its port and from its last snapshot.
+// Start runs a stopped server, on its port and from its last snapshot.
 func (r *Redis) Start() {
 	r.t.Helper()
-	if !r.start() {
-		r.t.Fatal("redis-server did not start again")
+	r.process = Start(r.t, exec.Command(Program(r.t, "redis-server"), r.args...))
+	if !r.process.AwaitPort(r.Address) || !r.process.Await(func() bool { return r.send("PING").Err() == nil }) {
+		r.t.Fatal("redis-server did not start")
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -33,21 +31,7 @@ type Vault struct {
 func StartVault(t T) *Vault {
 	t.Helper()
 	program := Program(t, "vault")
-	var err error
-	// Another process can take the chosen port before Vault binds it.
-	for range 3 {
-		var vault *Vault
-		if vault, err = startVault(t, program); err == nil {
-			return vault
-		}
-	}
-	t.Fatal(err)
-	return nil
-}
-
-func startVault(t T, program string) (*Vault, error) {
-	t.Helper()
-	address := FreeAddress(t)
+	address := ReserveAddress(t)
 	vault := &Vault{Address: "http://" + address, Token: "root-" + rand.Text(), t: t, logFile: filepath.Join(t.TempDir(), "vault.log")}
 	vault.Client = newVaultClient(t, vault)
 
@@ -70,10 +54,9 @@ func startVault(t T, program string) (*Vault, error) {
 		return err == nil && config != nil
 	})
 	if !ready {
-		process.Kill()
-		return nil, fmt.Errorf("vault did not start:\n%s", vault.output())
+		t.Fatal("vault did not start:\n", string(vault.output()))
 	}
-	return vault, nil
+	return vault
 }
 
 func (v *Vault) output() []byte {
@@ -150,13 +133,4 @@ func newVaultClient(t T, vault *Vault) *api.Client {
 	client.SetToken(vault.Token)
 	client.ClearNamespace()
 	return client
-}
-
-// FreeAddress returns a loopback host:port that was free a moment ago.
-func FreeAddress(t T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -78,10 +77,7 @@ func run(t *testing.T, cmd *exec.Cmd) {
 }
 
 func startServer(t *testing.T, program string, stateless bool) (address string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	address = listener.Addr().String()
-	rig.Check(t, listener.Close())
+	address = testenv.ReserveAddress(t)
 	if !testenv.Start(t, exec.Command(program, "-http", address, fmt.Sprint("-stateless=", stateless))).AwaitPort(address) {
 		t.Fatal("the server did not start")
 	}

@@ -14,7 +14,7 @@ func TestDemoRunsWhateverTheUsersCurlSettings(t *testing.T) {
 	home := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(home, ".curlrc"), []byte("fail\n"), 0o600))
 	t.Setenv("CURL_HOME", home)
-	t.Setenv("https_proxy", "http://"+testenv.FreeAddress(t))
+	t.Setenv("https_proxy", "http://"+testenv.ReserveAddress(t))
 	t.Setenv("no_proxy", "127.0.0.1")
 
 	play(t, binary, t.Output())

@@ -40,7 +40,7 @@ func setStage(t testenv.T, binary string) *stage {
 	ca := testenv.NewCA(t)
 	s := &stage{t: t, dir: t.TempDir(), key: "sk-" + rand.Text()}
 	s.originPort = startOrigin(t, ca, s.key)
-	address := testenv.FreeAddress(t)
+	address := testenv.ReserveAddress(t)
 	s.config = fmt.Sprintf(configFormat, address, apiHost, privateHost, s.originPort)
 	s.curlEnv = []string{"HTTPS_PROXY=http://" + address, "CURL_CA_BUNDLE=state/ca.pem"}
 

@@ -79,7 +79,7 @@ func TestFloodOfHTTP2Resets(t *testing.T) {
 
 func TestFloodOfDNSQueries(t *testing.T) {
 	lab := rig.New(t)
-	lab.Nameserver = testenv.FreeAddress(t)
+	lab.Nameserver = testenv.ReserveAddress(t)
 	s := start(t, lab, "")
 	ask := func(source, name string, times, rcode int) error {
 		client := dns.Client{Timeout: rig.Patience, Dialer: &net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(source)}}}

@@ -97,7 +97,7 @@ func TestTheCommandsWorkByURL(t *testing.T) {
 func TestTheCommandsNeedNoSetUpButTheAPIDoes(t *testing.T) {
 	t.Parallel()
 	lab := rig.New(t)
-	lab.Admin = testenv.FreeAddress(t)
+	lab.Admin = testenv.ReserveAddress(t)
 	r := &replica{t: t, lab: lab, api: lab.Origin("api.example.com", origin)}
 	r.Proxy = lab.Start("routes:\n" + r.api.Route("name: api"))
 	r.want(http.StatusNotFound, "GET", sandboxes, "")

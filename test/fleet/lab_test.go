@@ -61,7 +61,7 @@ func origin(w http.ResponseWriter, r *http.Request) {
 func start(t *testing.T, config string) *replica {
 	t.Helper()
 	lab := rig.New(t)
-	lab.Admin = testenv.FreeAddress(t)
+	lab.Admin = testenv.ReserveAddress(t)
 	lab.Write("control", controlKey+"\n")
 	lab.Write("control-other", controlKey)
 	r := &replica{t: t, lab: lab, api: lab.Origin("api.example.com", origin), plain: lab.PlainOrigin("plain.example.com", origin)}

@@ -33,7 +33,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	lab := rig.New(t)
-	lab.Admin = testenv.FreeAddress(t)
+	lab.Admin = testenv.ReserveAddress(t)
 	return &site{
 		Lab: lab, t: t, roots: lab.CA.Pool, url: fmt.Sprintf("https://%s:%d", adminHost, netip.MustParseAddrPort(lab.Admin).Port()),
 		api: lab.Origin("api.example.com", func(w http.ResponseWriter, _ *http.Request) { w.Write([]byte("done")) }),

@@ -26,7 +26,7 @@ type vault struct {
 
 // startVault returns a Vault with KV 2 at secret/, and the config that logs in to it.
 func startVault(t *testing.T, lab *rig.Lab) (*vault, string) {
-	v := &vault{t: t, address: testenv.FreeAddress(t)}
+	v := &vault{t: t, address: testenv.ReserveAddress(t)}
 	v.config = lab.Write("vault.json", fmt.Sprintf(`{"disable_mlock": true, "storage": {"file": {"path": %q}},
 		"listener": {"tcp": {"address": %q, "tls_disable": true}}}`, t.TempDir(), v.address))
 	var err error

@@ -16,6 +16,8 @@ import (
 	"github.com/hashicorp/vault/api"
 )
 
+var unsealKey = regexp.MustCompile(`Unseal Key: ([\w+/=]{44})`)
+
 // Vault is a real development server on loopback, with KV 2 mounted at secret/.
 type Vault struct {
 	Address string // a URL
@@ -49,9 +51,9 @@ func StartVault(t T) *Vault {
 	ready := process.Await(func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
-		// The KV engine is the last thing to come up.
+		// The KV engine and the printed key are the last things to come up.
 		config, err := vault.Client.Logical().ReadWithContext(ctx, "secret/config")
-		return err == nil && config != nil
+		return err == nil && config != nil && unsealKey.Match(vault.output())
 	})
 	if !ready {
 		t.Fatal("vault did not start:\n", string(vault.output()))
@@ -79,11 +81,7 @@ func (v *Vault) Thaw() {
 // Unseal opens a sealed server with the key that it printed.
 func (v *Vault) Unseal() {
 	v.t.Helper()
-	key := regexp.MustCompile(`Unseal Key: ([\w+/=]+)`).FindSubmatch(v.output())
-	if key == nil {
-		v.t.Fatal("vault printed no unseal key")
-	}
-	_, err := v.Client.Sys().Unseal(string(key[1]))
+	_, err := v.Client.Sys().Unseal(string(unsealKey.FindSubmatch(v.output())[1]))
 	must(v.t, err)
 }
 

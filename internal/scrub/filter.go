@@ -12,14 +12,16 @@ import (
 // That gram is then either among the first grams of a form, or touched by an escape.
 type filter struct {
 	block int
-	grams [64]uint64 // a Bloom filter of each form's first grams
-	opens [4]uint64  // the bytes with which an occurrence can start
+	grams []uint64 // a Bloom filter of each form's first grams; its length is a power of two
 }
 
 const (
 	gramLen = 3
-	// maxBlock trades the cost of build, paid on every call, against speed in bulk.
-	maxBlock = 24
+	// Every call pays for building the fine filter. The coarse one takes fewer
+	// samples of a long secret's input, and is built once that much is left to read.
+	fineBlock, fineWords     = 24, 64
+	coarseBlock, coarseWords = 160, 1024
+	coarseInput              = 4 << 10
 	// lookBack is how far before a gram an escape that touches it can begin.
 	lookBack = longestEscape - 1
 )
@@ -33,51 +35,62 @@ var gramByte = func() (table [256]uint8) {
 	return table
 }()
 
-func (f *filter) build(s *Secret) {
-	f.block = min(s.plainLen-gramLen+1, maxBlock)
+func (s *Secret) newFilter(maxBlock, words int) filter {
+	f := filter{block: min(s.plainLen-gramLen+1, maxBlock), grams: make([]uint64, words)}
+	if f.block < 1 {
+		return f
+	}
 	for _, start := range s.starts {
-		for _, c := range [...]byte{s.text[start], s.alternative(start), '%', '\\'} {
-			f.opens[c/64] |= 1 << (c % 64)
-		}
-		if f.block < 1 {
-			continue
-		}
 		form := s.text[start : start+f.block+gramLen-1]
 		gram := uint32(gramByte[form[0]])<<16 | uint32(gramByte[form[1]])<<24
 		for _, c := range form[2:] {
 			gram = gram>>8&^0xff | uint32(gramByte[c])<<24
-			word, set := bloom(gram >> 8)
-			f.grams[word] |= set
+			word, set := f.bloom(gram >> 8)
+			*word |= set
+		}
+	}
+	return f
+}
+
+func (f *filter) bloom(gram uint32) (word *uint64, set uint64) {
+	h := uint64(gram) * 0x9e3779b97f4a7c15
+	return &f.grams[int(h>>40)&(len(f.grams)-1)], 1<<(h>>58) | 1<<(h>>52&63)
+}
+
+// skip returns the start of the first fine block of p, from the given offset on, in
+// which an occurrence may start. The last few bytes of p are never ruled out.
+func (s *Secret) skip(p []byte, from int) int {
+	if len(p)-from < coarseInput || s.fine.block < fineBlock {
+		return s.skipBy(&s.fine, p, from, len(p))
+	}
+	s.buildCoarse.Do(func() { s.coarse = s.newFilter(coarseBlock, coarseWords) })
+	for {
+		from = s.skipBy(&s.coarse, p, from, len(p))
+		end := from + s.coarse.block
+		if from = s.skipBy(&s.fine, p, from, end); from < end {
+			return from
 		}
 	}
 }
 
-func bloom(gram uint32) (word, set uint64) {
-	h := uint64(gram) * 0x9e3779b97f4a7c15
-	return h >> 58, 1<<(h>>52&63) | 1<<(h>>46&63)
-}
-
-func (f *filter) canOpen(c byte) bool { return f.opens[c/64]>>(c%64)&1 != 0 }
-
-// skip returns the start of the first block of p, from the given offset on, in
-// which an occurrence may start. The last few bytes of p are never ruled out.
-func (s *Secret) skip(p []byte, from int) int {
-	f := &s.filter
-	at := from + f.block - 1 - lookBack
-	if f.block < 1 || at < 0 {
+// skipBy passes over the blocks that f rules out, of those that start before until.
+func (s *Secret) skipBy(f *filter, p []byte, from, until int) int {
+	toWindow := f.block - 1 - lookBack // from a block's start to the eight bytes that end with its gram
+	if toWindow+from < 0 || f.block < 1 {
 		return from
 	}
-	for ; at+8 <= len(p); at += f.block {
+	at := from + toWindow
+	for end := min(until+toWindow, len(p)-7); at < end; at += f.block {
 		w := binary.LittleEndian.Uint64(p[at : at+8])
-		word, set := bloom(uint32(gramByte[byte(w>>40)]) | uint32(gramByte[byte(w>>48)])<<8 | uint32(gramByte[w>>56])<<16)
-		if f.grams[word]&set == set {
+		word, set := f.bloom(uint32(gramByte[byte(w>>40)]) | uint32(gramByte[byte(w>>48)])<<8 | uint32(gramByte[w>>56])<<16)
+		if *word&set == set {
 			break
 		}
 		if marks := markBytes(w, '%') | markBytes(w, '\\'); marks != 0 && s.escapeTouchesGram(p[at:], marks) {
 			break
 		}
 	}
-	return at + lookBack + 1 - f.block
+	return at - toWindow
 }
 
 // markBytes sets the top bit of each byte of w that equals c, and no other bit.

@@ -45,8 +45,8 @@ func (m *matcher) scan(p []byte, last bool, found func(end, length int)) {
 		if i = from; last && len(m.readings) == 0 && len(p)-i < s.plainLen {
 			return
 		}
-		for end := min(i+max(s.filter.block, 1), len(p)); i < end; i++ {
-			opens := s.filter.canOpen(p[i]) || m.anyCase && s.filter.canOpen(p[i]^caseBit)
+		for end := min(i+max(s.fine.block, 1), len(p)); i < end; i++ {
+			opens := s.canOpen(p[i]) || m.anyCase && s.canOpen(p[i]^caseBit)
 			if !opens && len(m.readings) == 0 {
 				continue
 			}

@@ -179,6 +179,9 @@ func checkAgainstReference(t *testing.T, secret string, text []byte, seed uint64
 		w, wire := s.NewWriter(&got, framing), framed(framing, seed, text)
 		for len(wire) > 0 && r.IntN(30) > 0 {
 			n := min(r.IntN(1<<r.IntN(9)), len(wire))
+			if len(wire) > coarseInput && r.IntN(2) == 0 {
+				n = coarseInput + r.IntN(len(wire)-coarseInput)
+			}
 			if _, err := w.Write(wire[:n]); err != nil {
 				t.Fatal(err)
 			}
@@ -210,6 +213,19 @@ func TestMaskingAgreesWithTheSlowReference(t *testing.T) {
 	}
 }
 
+func TestMaskingInBulkAgreesWithTheSlowReference(t *testing.T) {
+	alphabets := []string{"abcdefXYZ0123456789-_", "task-", "a?>~+/=%", "aé€😀"}
+	for seed := range uint64(60) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		secret := randomText(r, alphabets[r.IntN(len(alphabets))], fineBlock+r.IntN(coarseBlock))
+		var text []byte
+		for len(text) < 3*coarseInput {
+			text = append(append(text, randomText(r, prose, r.IntN(600))...), randomEchoes(r, secret)...)
+		}
+		synctest.Test(t, func(t *testing.T) { checkAgainstReference(t, secret, text, seed) })
+	}
+}
+
 func FuzzMaskingAgreesWithTheSlowReference(f *testing.F) {
 	f.Add(key, []byte("Bearer "+key+"\n"), uint64(1))
 	f.Add(`a%41\/ é`, []byte(`a%2541\\\/+\u00e9`), uint64(2))
@@ -218,6 +234,9 @@ func FuzzMaskingAgreesWithTheSlowReference(f *testing.F) {
 			t.Skip("not a header's value, or too slow for the reference")
 		}
 		text = append(bytes.Clone(text), randomEchoes(rand.New(rand.NewPCG(seed, 0)), secret)...)
+		if seed%8 == 0 {
+			text = append(text, strings.Repeat(" ", coarseInput)...)
+		}
 		synctest.Test(t, func(t *testing.T) { checkAgainstReference(t, secret, text, seed) })
 	})
 }

@@ -6,7 +6,7 @@
 // base64 broken into lines, are not recognised. A base64 character that the
 // secret shares with a neighbouring byte stays; it holds at most four of its bits.
 //
-// A sampling filter (filter.go) passes over most input. What it cannot rule
+// Sampling filters (filter.go) pass over most input. What they cannot rule
 // out goes through an exact automaton (match.go).
 package scrub
 
@@ -15,19 +15,23 @@ import (
 	"encoding/base64"
 	"net/http"
 	"slices"
+	"sync"
 	"unicode/utf8"
 )
 
 // maskByte is legal in a header name, a JSON string, a URL and UTF-8.
 const maskByte = '*'
 
-// Secret is a secret prepared for searching. It is immutable and safe to share.
+// Secret is a secret prepared for searching. It is safe to share.
 type Secret struct {
 	text     []byte // the forms, each followed by endOfForm; the plain one first
 	starts   [4]int // where each form begins in text
 	plainLen int    // no form is shorter
 	nonASCII bool
-	filter   filter
+	opens    [4]uint64 // the bytes with which an occurrence can start
+
+	fine, coarse filter
+	buildCoarse  sync.Once
 }
 
 const endOfForm = 0
@@ -45,9 +49,16 @@ func New(secret []byte) *Secret {
 			s.text = append(s.text, endOfForm)
 		}
 	}
-	s.filter.build(s)
+	for _, start := range s.starts {
+		for _, c := range [...]byte{s.text[start], s.alternative(start), '%', '\\'} {
+			s.opens[c/64] |= 1 << (c % 64)
+		}
+	}
+	s.fine = s.newFilter(fineBlock, fineWords)
 	return s
 }
+
+func (s *Secret) canOpen(c byte) bool { return s.opens[c/64]>>(c%64)&1 != 0 }
 
 // appendBase64 appends the characters that secret alone decides, when its first
 // skip bytes complete a group of three that began before it.

@@ -127,3 +127,17 @@ func TestAFloodOfRefusalsIsCountedAndCrowdsOutNoOtherSandbox(t *testing.T) {
 		t.Errorf("kept %v, omitted %d", kept, omitted)
 	}
 }
+
+func TestAnEntryThatIsTooLongCostsNoOtherItsPlace(t *testing.T) {
+	dir := t.TempDir()
+	log, long := audit.Open(dir), audit.Entry{Event: audit.Sent, Caller: strings.Repeat("<", 2000)}
+	log.Append(long)
+	must(t, log.Commit(t.Context(), audit.Entry{Event: audit.Sent, Caller: strings.Repeat("x", 7000)}))
+	if err := log.Commit(t.Context(), long); refusal.CodeOf(err) != refusal.StoreUnavailable {
+		t.Errorf("an entry that was left out counts as recorded: %v", err)
+	}
+	text := record(t, dir, 0)
+	if report, err := verify(text, ""); err != nil || report.Seq != 2 || !strings.Contains(text, `"event":"omitted","count":1`) {
+		t.Errorf("%v, %v: %.300s", report, err, text)
+	}
+}

@@ -24,6 +24,7 @@ const FileName = "audit.jsonl"
 const (
 	formatVersion = 1
 	maxLine       = 16 << 10
+	maxEntry      = maxLine / 2
 	hashKey       = `,"hash":"`
 )
 
@@ -74,15 +75,22 @@ type link struct {
 	Prev string `json:"prev"`
 }
 
-// chain appends the line that follows h, and moves h on. It reports whether the line fits the format.
-func (h *Head) chain(lines []byte, at time.Time, e Entry) ([]byte, bool) {
-	body, err := json.Marshal(link{formatVersion, h.Seq + 1, at.UTC(), e, h.Hash})
-	if err != nil || len(body) > maxLine/2 {
-		return lines, false
+// fits reports whether e's line will be within maxLine. A caller's id can be as long as its JWT.
+func (e Entry) fits() bool {
+	const longestEscape = len(`\u0000`)
+	if longestEscape*(len(e.Sandbox)+len(e.Caller)+len(e.Route)+len(e.Host)+len(e.Action)+len(e.Person)) <= maxEntry {
+		return true
 	}
+	body, err := json.Marshal(e)
+	return err == nil && len(body) <= maxEntry
+}
+
+// chain appends the line that follows h, and moves h on.
+func (h *Head) chain(lines []byte, at time.Time, e Entry) []byte {
+	body, _ := json.Marshal(link{formatVersion, h.Seq + 1, at.UTC(), e, h.Hash}) // none of its types can fail
 	body = bytes.TrimSuffix(body, []byte("}"))
 	*h = Head{h.Seq + 1, hashOf(body)}
-	return append(append(lines, body...), hashKey+h.Hash+"\"}\n"...), true
+	return append(append(lines, body...), hashKey+h.Hash+"\"}\n"...)
 }
 
 func hashOf(body []byte) string {

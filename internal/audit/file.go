@@ -27,10 +27,7 @@ func appendTo(path string, batch []timed) error {
 	}
 	var lines []byte
 	for _, e := range batch {
-		var fits bool
-		if lines, fits = head.chain(lines, e.at, e.Entry); !fits {
-			return errors.New("an audit entry is too long")
-		}
+		lines = head.chain(lines, e.at, e.Entry)
 	}
 	if _, err := file.Write(lines); err != nil {
 		_ = file.Truncate(size) // so that no call is on record as sent that is now refused

@@ -57,7 +57,7 @@ func Open(stateDir string) *Log {
 func (l *Log) Append(e Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if b := l.open(); len(b.entries) >= maxBatch || e.Event == Refused && !l.allowRefusal(e.Sandbox) {
+	if b := l.open(); len(b.entries) >= maxBatch || !e.fits() || e.Event == Refused && !l.allowRefusal(e.Sandbox) {
 		l.omitted++
 	} else {
 		b.entries = append(b.entries, timed{e, time.Now()})
@@ -66,6 +66,9 @@ func (l *Log) Append(e Entry) {
 
 // Commit returns once an entry is on disk. An error is a refusal or ctx's own, and then the call must not be sent.
 func (l *Log) Commit(ctx context.Context, e Entry) error {
+	if !e.fits() {
+		return unavailable("the names of the sandbox and its call are too long for the audit record")
+	}
 	l.mu.Lock()
 	b := l.open()
 	if len(b.entries) >= 2*maxBatch {

@@ -113,9 +113,11 @@ func (d *Desk) Decide(ctx context.Context, p Person, id string, approve bool) (S
 	if err := d.Audit.Commit(ctx, f.entry(event)); err != nil {
 		return Summary{}, err
 	}
-	if won, err := d.Store.Swap(ctx, summaries, f.identity, f.raw, encode(f), lifetime); err != nil || !won {
+	if won, err := d.Store.Swap(ctx, summaries, f.identity, f.raw, encode(f), lifetime); err != nil {
+		return Summary{}, err // the store may have taken it all the same
+	} else if !won {
 		d.Audit.Append(f.entry(audit.Void))
-		return Summary{}, errors.Join(err, ErrNotFound)
+		return Summary{}, ErrNotFound
 	}
 	if !approve {
 		detail.Summary = f.Summary

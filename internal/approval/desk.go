@@ -49,6 +49,8 @@ type filed struct {
 	State Digest `json:"state"`
 	// ByOwner is true if the person who decided runs Postern.
 	ByOwner bool `json:"by_owner,omitempty"`
+	// Size is that of the Detail, in bytes.
+	Size int `json:"size,omitempty"`
 
 	identity string
 	raw      []byte
@@ -145,11 +147,12 @@ func (d *Desk) file(ctx context.Context, r Request, identity string) (filed, err
 		ID: string(digest[:idLength]), Digest: digest, Status: Pending, Sandbox: caller.Name(), Caller: caller.ID(),
 		Route: r.Grant.Route().Name(), Action: r.Action, Class: r.Class, Approvers: caller.Approvers(), Filed: now, Expires: expires,
 	}}
+	detail := encode(Detail{Summary: f.Summary, Canonical: string(canonical), Preview: r.Preview})
+	f.Size = len(detail)
 	f.raw = encode(f)
 	won, err := d.Store.Swap(ctx, summaries, identity, nil, f.raw, pendingLifetime)
 	if err == nil && won {
-		detail := encode(Detail{Summary: f.Summary, Canonical: string(canonical), Preview: r.Preview})
-		if err = d.Store.Put(ctx, f.shelf(), store.Entries{string(digest): detail}, pendingLifetime); err != nil {
+		if err = d.keep(ctx, f, detail); err != nil {
 			_, _ = d.remove(context.WithoutCancel(ctx), f)
 		}
 	}

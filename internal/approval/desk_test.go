@@ -1,9 +1,11 @@
 package approval_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/audit"
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/rules"
@@ -175,5 +178,46 @@ func TestWaitingCallsAreCappedForEachSandbox(t *testing.T) {
 		r.Action = "one more"
 		o.want(o.try(r, r), refusal.RateLimited)
 		o.file(o.request(config, "10.0.0.2"))
+	})
+}
+
+func TestTheBytesThatWaitAreCapped(t *testing.T) {
+	approval.SetWaitingRoom(t, budget.Size{Each: 150 << 10, Total: 250 << 10})
+	inOffice(t, func(o office) {
+		large := func(sandbox int, action string) approval.Request {
+			r := o.request(config, fmt.Sprint("10.0.0.", sandbox))
+			r.Action, r.Preview.Proposed = action, new(strings.Repeat("x", 100<<10))
+			return r
+		}
+		first, second := large(1, "first"), large(1, "second")
+		id := o.file(first)
+		o.want(o.try(second, second), refusal.RateLimited)
+		o.file(large(2, "first"))
+		o.want(o.try(large(3, "first"), large(3, "first")), refusal.RateLimited)
+		o.file(o.request(config, "10.0.0.1")) // a small call still has room
+		_, err := o.Decide(o.Context(), ops, id, false)
+		o.want(err, "")
+		o.file(second)
+	})
+}
+
+// deaf is a store whose answer to a change of an entry is lost.
+type deaf struct{ store.Store }
+
+func (d deaf) Swap(ctx context.Context, shelf store.Shelf, id string, old, value []byte, ttl time.Duration) (bool, error) {
+	_, _ = d.Store.Swap(ctx, shelf, id, old, value, ttl)
+	return false, &refusal.Error{Code: refusal.StoreUnavailable}
+}
+
+func TestADecisionThatMayHaveTakenEffectIsNotCalledVoid(t *testing.T) {
+	inOffice(t, func(o office) {
+		r, sound := o.request(config, "10.0.0.1"), o.Store
+		id := o.file(r)
+		o.Store = deaf{sound}
+		if _, err := o.Decide(o.Context(), ops, id, true); err == nil || errors.Is(err, approval.ErrNotFound) {
+			t.Errorf("the person is told: %v", err)
+		}
+		o.Store = sound
+		o.want(o.try(r, r), "")
 	})
 }

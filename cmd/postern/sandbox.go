@@ -99,7 +99,9 @@ func (f *fleetFlags) addCommand() *cobra.Command {
 		Use:   "add NAME",
 		Short: "Add a sandbox, and print its token",
 		Long: `Add a sandbox. Unless it is known by --source, this prints its token or key, and
-nothing will show that again. A client sends a token as http://NAME:TOKEN@PROXY.`,
+nothing will show that again. A client sends a token as http://NAME:TOKEN@PROXY.
+If the config lists no sandboxes, loopback clients then need a token or key too,
+until serve restarts: otherwise a sandbox could leave its own out.`,
 		Args: cobra.ExactArgs(1),
 	}
 	var request fleet.Request

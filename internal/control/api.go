@@ -51,7 +51,7 @@ func (a API) add(r *http.Request) (fleet.Added, error) {
 	if err != nil {
 		return fleet.Added{}, fmt.Errorf("%w: %.300s", fleet.ErrInvalid, visible.Text(err.Error()))
 	}
-	added, err := a.Registry.Add(r.Context(), a.Policy(), request)
+	added, err := a.Registry.Add(r.Context(), request)
 	if err == nil {
 		a.log(telemetry.SandboxAdded, added.Sandbox)
 	}

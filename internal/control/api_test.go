@@ -25,10 +25,11 @@ func TestAListLargerThanOneAnswerArrivesWhole(t *testing.T) {
 	policy, err := rules.Parse([]byte("{routes: [], admin: {control_keys: [{file: key}]}}"), t.TempDir())
 	check(err)
 	shared := new(store.Memory)
-	api := API{fleet.New(fleet.Options{Store: shared}), func() *rules.Policy { return policy }, func(*telemetry.Record) {}}
+	current := func() *rules.Policy { return policy }
+	api := API{fleet.New(fleet.Options{Store: shared, Policy: current}), current, func(*telemetry.Record) {}}
 	go api.Registry.Run(t.Context(), func() {})
 	api.Registry.Settle(t.Context())
-	server := httptest.NewServer(api.Signed(shared, func(context.Context) ([]signed.Key, error) { return []signed.Key{"key"}, nil }))
+	server := httptest.NewServer(api.Signed(shared, signed.NewKeys(func(context.Context) ([]signed.Key, error) { return []signed.Key{"key"}, nil })))
 	defer server.Close()
 	client, err := Remote(server.URL, "", "key")
 	check(err)

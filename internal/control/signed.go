@@ -4,15 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/postern-proxy/postern/internal/fleet"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/signed"
 	"github.com/postern-proxy/postern/internal/store"
 )
-
-const bodyTimeout = 10 * time.Second
 
 var (
 	errOff      = errors.New("the control API is off: the config has no admin.control_keys")
@@ -34,7 +31,6 @@ func (a API) Signed(nonces store.Store, keys signed.Keys) http.Handler {
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fail(w, errNoMethod) })
 	verifier := signed.Verifier{Store: nonces, Signer: "control", Keys: keys}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 		if err := a.authenticate(verifier, r); err != nil {
 			fail(w, err)
 			return

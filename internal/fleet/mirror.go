@@ -41,18 +41,24 @@ type mirror struct {
 	lost    atomic.Bool
 	lapsed  chan struct{} // holds a value when open calls need another look
 	expired func(Sandbox)
+	policy  func() *rules.Policy
 
-	mu       sync.RWMutex
-	byName   map[string]*member
-	bySource map[netip.Addr]*member
-	byToken  map[string]*member
-	heard    bool          // the store has answered, or failed to
-	changed  chan struct{} // closed and replaced at each change
+	// gaveProofs is never unset: a sandbox that has ended may still be calling, and from any address.
+	gaveProofs   atomic.Bool
+	anyContested atomic.Bool
+
+	mu        sync.RWMutex
+	byName    map[string]*member
+	bySource  map[netip.Addr]*member
+	byToken   map[string]*member
+	contested map[netip.Addr]bool // added, and listed by the config too
+	heard     bool                // the store has answered, or failed to
+	changed   chan struct{}       // closed and replaced at each change
 }
 
-func newMirror(expired func(Sandbox)) *mirror {
+func newMirror(policy func() *rules.Policy, expired func(Sandbox)) *mirror {
 	m := &mirror{
-		lapsed: make(chan struct{}, 1), expired: expired, changed: make(chan struct{}),
+		lapsed: make(chan struct{}, 1), expired: expired, policy: policy, changed: make(chan struct{}), contested: map[netip.Addr]bool{},
 		byName: map[string]*member{}, bySource: map[netip.Addr]*member{}, byToken: map[string]*member{},
 	}
 	m.lost.Store(true)
@@ -120,6 +126,7 @@ func (m *mirror) set(name string, next *member) {
 		return
 	}
 	m.byName[name] = next
+	m.noteOverlap(next.Sandbox)
 	switch next.Proof {
 	case BySource:
 		if old := m.bySource[next.Source]; old != nil {
@@ -185,7 +192,7 @@ func (m *mirror) await(ctx context.Context, done func() bool) bool {
 	}
 }
 
-func find[K comparable](m *mirror, index map[K]*member, key K) *member {
+func find[K comparable, V any](m *mirror, index map[K]V, key K) V {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return index[key]

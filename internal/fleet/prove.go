@@ -26,12 +26,13 @@ func badProof(why string) *refusal.Error {
 	return &refusal.Error{Code: refusal.SandboxUnknown, What: why, Cause: why}
 }
 
-// At returns the sandbox that was added for an address, or nil.
+// At returns the sandbox that was added for an address, or else an Identity that asks the config.
 func (r *Registry) At(source netip.Addr) rules.Identity {
-	if found := find(r.local, r.local.bySource, source.Unmap().WithZone("")); found != nil {
+	source = source.Unmap().WithZone("")
+	if found := find(r.local, r.local.bySource, source); found != nil {
 		return found
 	}
-	return nil
+	return &unadded{source, r.local}
 }
 
 // TakesProofs reports whether any sandbox is known by something other than its address.
@@ -117,7 +118,7 @@ func (r *Registry) lapseAt(t time.Time) {
 	second := t.Add(time.Second - 1).Unix()
 	if _, set := r.alarms.LoadOrStore(second, nil); !set {
 		// A little late, as the timer's clock may run ahead of the wall's.
-		time.AfterFunc(time.Until(time.Unix(second, 0).Add(recheckPause)), func() {
+		time.AfterFunc(time.Until(time.Unix(second, 0).Add(50*time.Millisecond)), func() {
 			r.alarms.Delete(second)
 			r.local.lapse()
 		})

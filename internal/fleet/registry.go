@@ -25,8 +25,6 @@ const (
 	maxSandboxes = 1 << 17
 	// patience bounds one change, and so how long a replica that dies during it holds a name.
 	patience = 5 * time.Second
-	// recheckPause lets one pass over the open calls serve many removals.
-	recheckPause = 50 * time.Millisecond
 )
 
 // Both are fragile: a snapshot must not bring back a sandbox that was removed.
@@ -50,6 +48,8 @@ var errUnavailable = &refusal.Error{
 // Options are a Registry's parts. All are required.
 type Options struct {
 	Store store.Store
+	// Policy returns the one in force.
+	Policy func() *rules.Policy
 	// Keys are the control keys.
 	Keys signed.Keys
 	// Forget drops what a caller held, such as handles and approvals.
@@ -68,7 +68,7 @@ type Registry struct {
 // New returns a Registry.
 func New(opts Options) *Registry {
 	r := &Registry{opts: opts, jwts: jwtcheck.New()}
-	r.local = newMirror(func(s Sandbox) {
+	r.local = newMirror(opts.Policy, func(s Sandbox) {
 		r.forgetting.Lock()
 		defer r.forgetting.Unlock()
 		r.forget(context.Background(), s)
@@ -86,7 +86,6 @@ func (r *Registry) Run(ctx context.Context, recheck func()) {
 		select {
 		case <-r.local.lapsed:
 			recheck()
-			time.Sleep(recheckPause)
 		case <-ctx.Done():
 			return
 		}
@@ -101,8 +100,8 @@ func (r *Registry) Settle(ctx context.Context) {
 }
 
 // Add registers a sandbox, which works on this replica when Add returns.
-func (r *Registry) Add(ctx context.Context, policy *rules.Policy, q Request) (Added, error) {
-	sandbox, err := q.sandbox(policy)
+func (r *Registry) Add(ctx context.Context, q Request) (Added, error) {
+	sandbox, err := q.sandbox(r.opts.Policy())
 	if err != nil {
 		return Added{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -115,11 +114,9 @@ func (r *Registry) Add(ctx context.Context, policy *rules.Policy, q Request) (Ad
 		added.Token = tokenPrefix + rand.Text() + rand.Text()
 		stored.TokenDigest = digestOf(added.Token)
 	case ByKey:
-		keys, err := r.opts.Keys.For(sandbox.ID)(ctx)
-		if err != nil || len(keys) == 0 {
-			return Added{}, cmp.Or(err, ErrInvalid)
+		if added.Key, err = r.opts.Keys.For(sandbox.ID).First(ctx); err != nil {
+			return Added{}, err
 		}
-		added.Key = keys[0]
 	}
 	if r.local.lost.Load() {
 		return Added{}, errUnavailable
@@ -218,18 +215,6 @@ func (r *Registry) List(after string) ([]Sandbox, error) {
 		return nil, errUnavailable
 	}
 	return r.local.list(after), nil
-}
-
-// CheckSources refuses a policy that lists the address of an added sandbox, which would go on under that entry once it was removed.
-func (r *Registry) CheckSources(policy *rules.Policy) error {
-	r.local.mu.RLock()
-	defer r.local.mu.RUnlock()
-	for source, added := range r.local.bySource {
-		if listed, err := policy.Identify(source); err == nil {
-			return fmt.Errorf("sandbox %q would take in %s, the address of the added sandbox %q: remove that one, then send SIGHUP", listed.Name(), source, added.Name)
-		}
-	}
-	return nil
 }
 
 // Len counts the sandboxes.

@@ -38,7 +38,7 @@ func want[T comparable](t *testing.T, what string, got, wanted T) {
 
 func follow(t *testing.T, shared store.Store) (*Registry, *atomic.Int64) {
 	var forgotten atomic.Int64
-	r := New(Options{Store: shared, Forget: func(context.Context, string) error { forgotten.Add(1); return nil }})
+	r := New(Options{Store: shared, Policy: func() *rules.Policy { return policy }, Forget: func(context.Context, string) error { forgotten.Add(1); return nil }})
 	var running sync.WaitGroup
 	running.Go(func() { r.Run(t.Context(), func() {}) })
 	t.Cleanup(running.Wait)
@@ -68,7 +68,7 @@ func TestRacingReplicasGiveANameOrAnAddressToOne(t *testing.T) {
 			r, _ := follow(t, shared)
 			racing.Go(func() {
 				<-start
-				if _, err := r.Add(t.Context(), policy, request(i)); !errors.Is(err, ErrTaken) {
+				if _, err := r.Add(t.Context(), request(i)); !errors.Is(err, ErrTaken) {
 					won.Add(1)
 				}
 			})
@@ -86,11 +86,11 @@ func TestAReplicaThatDiesHalfwayHoldsAnAddressOnlyBriefly(t *testing.T) {
 		half := must(at("half", address).sandbox(policy))
 		want(t, "the name", r.takeName(t.Context(), "half", nil, record{Sandbox: half, Pending: true}.encode(), patience), nil)
 		want(t, "the address", r.takeSource(t.Context(), half), nil)
-		_, err := r.Add(t.Context(), policy, at("job", address))
+		_, err := r.Add(t.Context(), at("job", address))
 		want(t, "taken", errors.Is(err, ErrTaken), true)
-		want(t, "who is there", r.At(address), nil)
+		want(t, "who is there", codeOf(r.At(address)), refusal.SandboxUnknown)
 		time.Sleep(patience)
-		must(r.Add(t.Context(), policy, at("job", address)))
+		must(r.Add(t.Context(), at("job", address)))
 	})
 }
 
@@ -98,7 +98,7 @@ func TestAnIdentitySurvivesAGapButNotItsLifetime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := new(store.Memory)
 		r, forgotten := follow(t, shared)
-		must(r.Add(t.Context(), policy, at("job", address)))
+		must(r.Add(t.Context(), at("job", address)))
 		identity := r.At(address)
 		r.local.Lost()
 		want(t, "in the gap", codeOf(identity), refusal.StoreUnavailable)
@@ -107,7 +107,7 @@ func TestAnIdentitySurvivesAGapButNotItsLifetime(t *testing.T) {
 		want(t, "after it", codeOf(identity), "")
 
 		time.Sleep(2 * time.Second)
-		must(r.Add(t.Context(), policy, at("job", address)))
+		must(r.Add(t.Context(), at("job", address)))
 		want(t, "the expired one", codeOf(identity), refusal.SandboxUnknown)
 		want(t, "its successor", codeOf(r.At(address)), "")
 		want(t, "callers forgotten", forgotten.Load(), 1)
@@ -117,7 +117,7 @@ func TestAnIdentitySurvivesAGapButNotItsLifetime(t *testing.T) {
 func TestDNSAnswersASourceWhileItIsAdded(t *testing.T) {
 	r, _ := follow(t, new(store.Memory))
 	calls := proxy.New(proxy.Options{Policy: policy, Fleet: r, Observe: func(*proxy.Record) {}})
-	must(r.Add(t.Context(), policy, at("job", address)))
+	must(r.Add(t.Context(), at("job", address)))
 	want(t, "added", calls.Resolves(address, "api.example.com"), true)
 	must(r.Remove(t.Context(), "job"))
 	want(t, "removed", calls.Resolves(address, "api.example.com"), false)
@@ -128,7 +128,7 @@ func TestTenThousandSandboxesLeaveNothingBehind(t *testing.T) {
 	shared := new(store.Memory)
 	r, _ := follow(t, shared)
 	for i, source := 0, address; i < many; i, source = i+1, source.Next() {
-		must(r.Add(t.Context(), policy, at(fmt.Sprint("job", i), source)))
+		must(r.Add(t.Context(), at(fmt.Sprint("job", i), source)))
 	}
 	want(t, "sandboxes", r.Len(), many)
 	for _, s := range must(r.List("")) {
@@ -136,5 +136,23 @@ func TestTenThousandSandboxesLeaveNothingBehind(t *testing.T) {
 	}
 	want(t, "sandboxes", r.Len(), 0)
 	want(t, "claims", len(must(shared.List(t.Context(), claims))), 0)
-	want(t, "who is there", r.At(address), nil)
+	want(t, "who is there", codeOf(r.At(address)), refusal.SandboxUnknown)
+}
+
+func TestAReloadThatOverlapsAnAdditionDoesNotTakeItsAddress(t *testing.T) {
+	r, _ := follow(t, new(store.Memory))
+	wide := must(rules.Parse([]byte("{routes: [], sandboxes: [{name: wide, from: 10.0.0.0/8}]}"), "."))
+	want(t, "the check", r.CheckSources(wide), nil)
+	must(r.Add(t.Context(), at("job", address)))
+	r.local.policy = func() *rules.Policy { return wide }
+	r.Reloaded()
+	must(r.Remove(t.Context(), "job"))
+	nameAt := func(source netip.Addr) string {
+		caller, _ := r.At(source).Caller(wide)
+		return caller.Name()
+	}
+	want(t, "at its address", nameAt(address), "")
+	want(t, "at the next", nameAt(address.Next()), "wide")
+	r.Reloaded()
+	want(t, "after another reload", nameAt(address), "wide")
 }

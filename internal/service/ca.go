@@ -78,7 +78,7 @@ func (v vaultPKI) SignIntermediate(ctx context.Context, request certs.Request) (
 func (v vaultPKI) issuer(ctx context.Context) (*x509.Certificate, error) {
 	reply, err := v.call(ctx, http.MethodGet, "cert/ca", nil)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; Vault must be up, with a PKI engine at %s that has a default issuer", err, v.mount)
 	}
 	block, _ := pem.Decode([]byte(reply.Certificate))
 	if block == nil {

@@ -12,15 +12,13 @@ import (
 )
 
 func (s *Service) openFleet() {
-	s.fleet = fleet.New(fleet.Options{Store: s.store, Keys: s.controlKeys, Forget: func(ctx context.Context, caller string) error {
+	s.controlKeys = signed.NewKeys(func(ctx context.Context) ([]signed.Key, error) {
+		return signed.ReadKeys(ctx, s.Policy().Settings().Admin.ControlKeys, s.credentials.Value)
+	})
+	s.fleet = fleet.New(fleet.Options{Store: s.store, Policy: s.Policy, Keys: s.controlKeys, Forget: func(ctx context.Context, caller string) error {
 		return errors.Join(s.desk.Forget(ctx, caller), s.gate.Forget(ctx, caller))
 	}})
 	s.metrics.Gauge("postern_sandboxes", "Sandboxes that were added while Postern runs.", func() float64 { return float64(s.fleet.Len()) })
-}
-
-// controlKeys are read for each request, so a key that was replaced stops working at once.
-func (s *Service) controlKeys(ctx context.Context) ([]signed.Key, error) {
-	return signed.ReadKeys(ctx, s.Policy().Settings().Admin.ControlKeys, s.credentials.Value)
 }
 
 func (s *Service) control() control.API {

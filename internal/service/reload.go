@@ -95,5 +95,6 @@ func (s *Service) install(c candidate) string {
 	next := c.policy.Succeeding(previous)
 	s.gate.Reload(previous, next, c.lock)
 	s.live.set(next, c.lock)
+	s.fleet.Reloaded()
 	return *s.live.hash.Load()
 }

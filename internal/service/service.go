@@ -4,9 +4,6 @@ package service
 import (
 	"context"
 	"errors"
-	stdlog "log"
-	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +14,7 @@ import (
 	"github.com/postern-proxy/postern/internal/audit"
 	"github.com/postern-proxy/postern/internal/fleet"
 	"github.com/postern-proxy/postern/internal/hatch"
+	"github.com/postern-proxy/postern/internal/signed"
 	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
@@ -40,6 +38,7 @@ type Service struct {
 	audit       *audit.Log
 	desk        *approval.Desk
 	fleet       *fleet.Registry
+	controlKeys signed.Keys
 	hatch       *hatch.Server
 	page        page
 	webhook     *webhook.Sender
@@ -174,14 +173,4 @@ func (s *Service) observe(r *telemetry.Record) {
 	s.log.Observe(r)
 	s.audit.Observe(r)
 	s.page.recent.Observe(r)
-}
-
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
-	server.ErrorLog = stdlog.New(panicsOnly{}, "", 0)
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -30,14 +29,4 @@ func (s *Service) securePage(ctx context.Context, listener net.Listener) (net.Li
 		opts.SignIn, err = signin.New(*config.OIDC, opts.Origin.JoinPath("signin", "callback").String(), s.credentials.Value)
 	}
 	return listener, opts, err
-}
-
-// panicsOnly is an HTTP server's error log, less the failed handshakes and the like that any visitor could flood it with.
-type panicsOnly struct{}
-
-func (panicsOnly) Write(line []byte) (int, error) {
-	if bytes.HasPrefix(line, []byte("http: panic")) || bytes.HasPrefix(line, []byte("http2: panic")) {
-		return os.Stderr.Write(line)
-	}
-	return len(line), nil
 }

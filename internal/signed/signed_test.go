@@ -23,7 +23,7 @@ func (s *startedAt) Since(context.Context) (time.Time, error) { return s.start, 
 func TestASignatureCoversItsRequestAndWorksOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		nonces := new(startedAt)
-		v := Verifier{Store: nonces, Keys: func(context.Context) ([]Key, error) { return []Key{"other", "key"}, nil }}
+		v := Verifier{Store: nonces, Keys: NewKeys(func(context.Context) ([]Key, error) { return []Key{"other", "key"}, nil })}
 		check := func(want error, s Signature, method, target, body string) {
 			t.Helper()
 			parsed, err := Parse(s.String())
@@ -64,5 +64,27 @@ func TestASignatureCoversItsRequestAndWorksOnce(t *testing.T) {
 		nonces.start = time.Now()
 		check(errEarly, at(-time.Second), "PUT", "/a?b", "c")
 		check(nil, at(0), "PUT", "/a?b", "c")
+	})
+}
+
+func TestOnlyAcceptedRequestsGetTheKeysReadAtFullSpeed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v := Verifier{Store: new(startedAt), Keys: NewKeys(func(context.Context) ([]Key, error) { return []Key{"key"}, nil })}
+		fifty := func(want error, next func() Signature) time.Duration {
+			began := time.Now()
+			for range 50 {
+				if err := v.Verify(httptest.NewRequest("GET", "/", nil), next()); !errors.Is(err, want) {
+					t.Fatalf("got %v, want %v", err, want)
+				}
+			}
+			return time.Since(began)
+		}
+		var last Signature
+		accepted := fifty(nil, func() Signature { last = Sign("key", "GET", "/", nil, time.Now()); return last })
+		replayed := fifty(errReplayed, func() Signature { return last })
+		forged := fifty(ErrMismatch, func() Signature { return Sign("guess", "GET", "/", nil, time.Now()) })
+		if accepted != 0 || min(replayed, forged) < 4*time.Second {
+			t.Errorf("accepted in %v, replayed in %v, forged in %v", accepted, replayed, forged)
+		}
 	})
 }

@@ -59,7 +59,7 @@ func (v Verifier) Verify(r *http.Request, s Signature) error {
 	if !s.fresh() {
 		return errTime
 	}
-	keys, err := v.Keys(r.Context())
+	keys, err := v.Keys.read(r.Context())
 	message := s.message(r.Method, r.RequestURI)
 	if !slices.ContainsFunc(keys, func(k Key) bool { return hmac.Equal([]byte(k.mac(message)), []byte(s.mac)) }) {
 		return cmp.Or[error](err, ErrMismatch)
@@ -67,7 +67,11 @@ func (v Verifier) Verify(r *http.Request, s Signature) error {
 	if err := s.checkBody(r); err != nil {
 		return err
 	}
-	return v.spend(r.Context(), s)
+	if err := v.spend(r.Context(), s); err != nil {
+		return err
+	}
+	v.Keys.control.Vouch() // only now: anybody who saw the request could send it again
+	return nil
 }
 
 func (s Signature) fresh() bool { return time.Since(s.at()).Abs() < maxSkew }

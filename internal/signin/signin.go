@@ -23,6 +23,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/approval"
 	"github.com/postern-proxy/postern/internal/ownclient"
+	"github.com/postern-proxy/postern/internal/paced"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -30,7 +31,7 @@ import (
 type Provider struct {
 	config      rules.OIDC
 	redirectURL string
-	secret      func(context.Context, rules.Secret) (string, error)
+	secret      *paced.Reads[string] // any visitor can bring a callback
 	client      *http.Client
 	localUser   string
 	log         io.Writer
@@ -49,7 +50,8 @@ func New(config rules.OIDC, redirectURL string, secret func(context.Context, rul
 	if err != nil {
 		return nil, fmt.Errorf("admin.oidc.ca_file: %w", err)
 	}
-	p := &Provider{config: config, redirectURL: redirectURL, secret: secret, client: client, log: os.Stderr}
+	p := &Provider{config: config, redirectURL: redirectURL, client: client, log: os.Stderr}
+	p.secret = paced.New(func(ctx context.Context) (string, error) { return secret(ctx, config.ClientSecret) })
 	p.logging.First, p.logging.Interval = 10, 10*time.Second
 	if me, err := user.Current(); err == nil {
 		p.localUser = me.Username
@@ -139,7 +141,7 @@ func (p *Provider) exchange(ctx context.Context, remote *oidc.Provider, code str
 	flow := p.flow(remote)
 	if p.config.ClientSecret == (rules.Secret{}) {
 		flow.Endpoint.AuthStyle = oauth2.AuthStyleInParams
-	} else if flow.ClientSecret, err = p.secret(ctx, p.config.ClientSecret); err != nil {
+	} else if flow.ClientSecret, err = p.secret.Do(ctx); err != nil {
 		return nil, errors.New("admin.oidc.client_secret could not be read")
 	}
 	token, err = flow.Exchange(ctx, code, oauth2.VerifierOption(a.verifier()))

@@ -65,7 +65,7 @@ func FuzzLocationAgainstNode(f *testing.F) {
 			case theirs == nil:
 			case !theirs.leadsTo(target):
 				t.Fatalf("%q leads to %v, but in Node to %+v", location, target, theirs)
-			case encoding == "utf8" && utf8.ValidString(location) && digest(target, theirs.Path+theirs.Query) != digest(target, uri):
+			case encoding == "utf8" && utf8.ValidString(location) && placeOf(target, theirs.Path+theirs.Query) != placeOf(target, uri):
 				t.Fatalf("%q is %q, but in Node %+v: its hops would go uncounted", location, uri, theirs)
 			}
 		}

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/postern-proxy/postern/internal/refusal"
 )
@@ -17,9 +15,6 @@ import (
 const (
 	maxHops          = 5
 	redirectLifetime = 10 * time.Minute
-	// When these are full, the entry or the sandbox that was used longest ago is forgotten.
-	redirectsPerSandbox = 4096
-	sandboxesRemembered = 16384
 )
 
 // Redirects remembers the redirects that each sandbox was handed: how many
@@ -27,8 +22,7 @@ const (
 type Redirects struct {
 	Passes Passes
 
-	mu        sync.Mutex
-	bySandbox *simplelru.LRU[party, *simplelru.LRU[urlDigest, chain]]
+	chains atomic.Pointer[chains] // nil until the first redirect
 }
 
 // Passes keeps which route opened a URL to a caller, where every replica can find it. Its errors are refusals.
@@ -38,19 +32,21 @@ type Passes interface {
 	Find(caller, url string) (route string, err error)
 }
 
-// chain is the redirects that led to a URL.
-type chain struct {
-	hops    int
-	expires time.Time
+// place is a URL without the escapes that clients add or remove as they follow a Location, which change no meaning.
+type place struct {
+	target Target
+	uri    string
+}
+
+func placeOf(t Target, uri string) place {
+	return place{t, unescape(strings.TrimSuffix(uri, "?"), func(c byte) bool { return !strings.ContainsRune(`:/\?#@!$&()*+,;=%`, rune(c)) })}
 }
 
 // urlDigest stands for a URL, which is often signed and can be long.
 type urlDigest [sha256.Size]byte
 
-// digest ignores the escapes that clients add or remove as they follow a Location, which change no meaning.
-func digest(t Target, uri string) urlDigest {
-	uri = unescape(strings.TrimSuffix(uri, "?"), func(c byte) bool { return !strings.ContainsRune(`:/\?#@!$&()*+,;=%`, rune(c)) })
-	return sha256.Sum256([]byte(t.scheme() + "://" + t.String() + uri))
+func (p place) digest() urlDigest {
+	return sha256.Sum256([]byte(p.target.scheme() + "://" + p.target.String() + p.uri))
 }
 
 func (d urlDigest) String() string { return hex.EncodeToString(d[:]) }
@@ -69,7 +65,9 @@ func (m *Redirects) Decide(p *Policy, call Call) (*Grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	grant.hops = m.arrive(call)
+	if known := m.chains.Load(); known != nil {
+		grant.hops = known.take(call.caller.party, placeOf(call.target, call.uri))
+	}
 	return grant, nil
 }
 
@@ -83,7 +81,7 @@ func (m *Redirects) findPass(p *Policy, call Call) (*Route, error) {
 	if openers == nil {
 		return nil, nil
 	}
-	name, err := m.Passes.Find(call.caller.ID(), digest(call.target, call.uri).String())
+	name, err := m.Passes.Find(call.caller.ID(), placeOf(call.target, call.uri).digest().String())
 	if err != nil || name == "" {
 		return nil, err
 	}
@@ -116,28 +114,6 @@ func (r *Route) passName() string {
 	return name
 }
 
-// arrive takes the hop count, so that a later visit to the same URL starts a chain of its own.
-func (m *Redirects) arrive(call Call) int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.bySandbox == nil {
-		return 0
-	}
-	known, ok := m.bySandbox.Get(call.caller.party)
-	if !ok {
-		return 0
-	}
-	key := digest(call.target, call.uri)
-	led, _ := known.Peek(key)
-	if known.Remove(key) && known.Len() == 0 {
-		m.bySandbox.Remove(call.caller.party)
-	}
-	if !time.Now().Before(led.expires) {
-		return 0
-	}
-	return led.hops
-}
-
 // Check applies the redirect rule to an origin's answer, and remembers a
 // redirect that may go to the client. Mask secrets in header first: a refusal names the new host.
 func (m *Redirects) Check(g *Grant, status int, header http.Header) error {
@@ -152,7 +128,7 @@ func (m *Redirects) Check(g *Grant, status int, header http.Header) error {
 	if err != nil {
 		return err
 	}
-	key, next := digest(target, uri), chain{g.hops + 1, time.Now().Add(redirectLifetime)}
+	to := placeOf(target, uri)
 	switch moved := target != g.call.target; {
 	case g.call.target.TLS && !target.TLS:
 		return &Refusal{Code: refusal.RedirectNotAllowed, What: "the origin redirected from HTTPS down to plain HTTP"}
@@ -161,28 +137,16 @@ func (m *Redirects) Check(g *Grant, status int, header http.Header) error {
 			Code: refusal.RedirectNotAllowed, What: "the origin redirected to " + target.Authority(),
 			Key: "routes[].redirect_to", RedirectTo: target.Authority(),
 		}
-	case next.hops > maxHops:
+	case g.hops >= maxHops:
 		return &Refusal{Code: refusal.TooManyRedirects, What: "the origin redirected more than five times in a row"}
 	case (moved || g.byPass) && m.Passes != nil:
-		if err := m.Passes.Keep(g.call.caller.ID(), key.String(), g.route.passName(), redirectLifetime); err != nil {
+		if err := m.Passes.Keep(g.call.caller.ID(), to.digest().String(), g.route.passName(), redirectLifetime); err != nil {
 			return err
 		}
 	}
-	m.remember(g.call.caller.party, key, next)
+	if m.chains.Load() == nil {
+		m.chains.CompareAndSwap(nil, newChains())
+	}
+	m.chains.Load().add(g.call.caller.party, to, g.hops+1)
 	return nil
-}
-
-func (m *Redirects) remember(who party, key urlDigest, led chain) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	// NewLRU fails for a size below one and for nothing else.
-	if m.bySandbox == nil {
-		m.bySandbox, _ = simplelru.NewLRU[party, *simplelru.LRU[urlDigest, chain]](sandboxesRemembered, nil)
-	}
-	known, ok := m.bySandbox.Get(who)
-	if !ok {
-		known, _ = simplelru.NewLRU[urlDigest, chain](redirectsPerSandbox, nil)
-		m.bySandbox.Add(who, known)
-	}
-	known.Add(key, led)
 }

@@ -79,7 +79,7 @@ func (p *Policy) SandboxEnv() []string {
 // SecretFiles lists every secret, key and login file that the config names.
 func (p *Policy) SecretFiles() []string {
 	s := p.settings
-	files := append(s.Vault.Auth.files(), s.CA.KeyFile, s.Vault.KeyFile, s.Admin.KeyFile, s.Upstream.ProxyAuthFile)
+	files := append(s.Vault.Auth.files(), s.CA.KeyFile, s.Vault.KeyFile, s.Admin.KeyFile, s.Upstream.ProxyAuthFile, p.store.Password.File)
 	for _, secret := range p.Secrets() {
 		files = append(files, secret.File)
 	}
@@ -89,7 +89,14 @@ func (p *Policy) SecretFiles() []string {
 // PolicyFiles lists the files that are no secret but decide what is allowed. The lock file may not exist.
 func (p *Policy) PolicyFiles() []string {
 	s := p.settings
-	return distinct([]string{p.file, p.LockFile(), s.CA.CertFile, s.Upstream.CAFile, s.Vault.CAFile, s.Vault.CertFile})
+	files := []string{p.file, p.LockFile(), s.CA.CertFile, s.Upstream.CAFile, s.Vault.CAFile, s.Vault.CertFile, p.store.CAFile}
+	if s.Admin.OIDC != nil {
+		files = append(files, s.Admin.OIDC.CAFile)
+	}
+	for _, jwt := range p.sandboxes.jwts {
+		files = append(files, jwt.JWKSFile, jwt.CAFile)
+	}
+	return distinct(files)
 }
 
 // LockFile is where reviewed tools are pinned: beside the config, or "" if that came from no file.

@@ -35,7 +35,7 @@ func LoadJob(path string, job Job) (*Policy, error) {
 	if err := job.addTo(&c); err != nil {
 		return nil, &JobError{err}
 	}
-	c.Listen, c.Store = listenConfig{}, storeConfig{} // two jobs have one name, and must share nothing
+	c.Listen = listenConfig{}
 	p, err := c.compile()
 	if err != nil {
 		return nil, err
@@ -50,6 +50,7 @@ func LoadJob(path string, job Job) (*Policy, error) {
 		return nil, &JobError{fmt.Errorf("the sandbox %q lists its routes, so --allow and --preset cannot add one: add it in the config", job.Sandbox)}
 	}
 	p.job, p.settings.Listen = caller.sandbox, Listen{}
+	p.settings.Store = Store{} // two jobs have one name, and must share nothing
 	return p, nil
 }
 

@@ -22,6 +22,7 @@ type Policy struct {
 	file       string
 	version    string
 	settings   Settings
+	store      Store // as configured: a job has none in its settings, but must keep its files from the command
 	routes     []*Route
 	servers    []*Route
 	routeNames map[label]bool
@@ -116,6 +117,7 @@ func (p *Policy) fill(c *config) (err error) {
 	if p.settings, err = c.settingsConfig.compile(); err != nil {
 		return err
 	}
+	p.store = p.settings.Store
 	names, err := p.addRoutes(c.Routes)
 	if err != nil {
 		return err

@@ -137,6 +137,25 @@ func (s *StateSource) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// commonMethods are those of HTTP, WebDAV and caches.
+var commonMethods = []method{
+	"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "QUERY",
+	"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE",
+}
+
+// checkConfirm refuses a word such as true, ALL or PSOT. Taken for a method, it would let every write through unattended.
+func (c routeConfig) checkConfirm() error {
+	for _, m := range c.Confirm {
+		switch {
+		case m == webSocket:
+			return c.Errorf("a WebSocket is not one exact call, so it cannot be confirmed: leave it out of methods")
+		case !slices.Contains(commonMethods, m) && !slices.Contains(c.Methods, m):
+			return c.Errorf("confirm %q: expected the methods that wait, such as [POST, PUT, PATCH, DELETE]; list an unusual one in methods too", m)
+		}
+	}
+	return nil
+}
+
 // NeedsApproval reports whether the route's confirm lists the call's method.
 func (g *Grant) NeedsApproval() bool { return !g.byPass && g.route.confirms(g.call.method) }
 

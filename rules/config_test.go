@@ -2,7 +2,10 @@ package rules_test
 
 import (
 	"net/netip"
+	"os"
+	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,6 +82,10 @@ func TestASlipInTheConfigIsRefusedWithItsLineAndCause(t *testing.T) {
 		{"servers: [{name: s, dir: ., command: /bin/x}]", "sha256 needs an entry"},
 		{route + "listen: {admin: '0.0.0.0:9465'}", "needs a url and TLS"},
 		{route + "approvals: {webhook: {url: 'https://h.test'}}", "both url and key"},
+		{route + "    confirm: true\n", `confirm "TRUE": expected the methods that wait`},
+		{route + "    confirm: [PUT, PSOT]\n", `confirm "PSOT"`},
+		{route + "vault:\n  auth:\n    token_file:\n", "line 5: token_file is empty"},
+		{route + "ca: {cert_file: null, key_file: null}", "cert_file is empty"},
 		{route + "    confirm: websocket\n", "cannot be confirmed"},
 		{route + "    limits: {rate: 50}\n", "such as 50/s"},
 		{route + "    limits: {concurrency: -1}\n", "concurrency \"-1\""},
@@ -111,6 +118,48 @@ func TestRoutesCanShareSettingsThroughAnchors(t *testing.T) {
 	policy := parse(t, "routes:\n  - &base {host: a.test, methods: GET}\n  - {<<: *base, host: b.test}\n")
 	expect(t, policy, "GET https://b.test/", "b.test")
 	expect(t, policy, "PUT https://b.test/", "request_not_allowed")
+}
+
+func TestTheFirstAnchorMergedWinsWithAllThatItMerges(t *testing.T) {
+	policy := parse(t, `routes:
+  - &reads {host: a.test, methods: GET}
+  - &narrow {<<: *reads, host: b.test}
+  - &wide {host: c.test, methods: [GET, PUT]}
+  - {<<: [*narrow, *wide], host: d.test}`)
+	expect(t, policy, "GET https://d.test/", "d.test")
+	expect(t, policy, "PUT https://d.test/", "request_not_allowed")
+}
+
+func TestAnUnusualMethodIsConfirmedWhereTheRouteListsIt(t *testing.T) {
+	grant, err := parse(t, "routes: [{host: a.test, methods: [GET, BAN], confirm: ban}]").DecideURL(local, "BAN", "https://a.test/")
+	if err != nil || !grant.NeedsApproval() {
+		t.Errorf("the call does not wait: %v", err)
+	}
+}
+
+func TestAJobKeepsEveryFileOfTheConfigFromItsCommand(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "postern.yaml")
+	if err := os.WriteFile(path, []byte(`routes: []
+store: {redis: "rediss://10.0.0.5", password: {file: /redis.key}, ca_file: /redis.pem}
+admin: {oidc: {issuer: "https://id.test", client_id: c, ca_file: /oidc.pem}}
+sandboxes: [{name: s, jwt: {issuer: i, audience: a, scope: s, jwks_file: /keys.json, ca_file: /jwt.pem}}]`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	policy, err := rules.LoadJob(path, rules.Job{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := policy.SecretFiles(); !slices.Equal(got, []string{"/redis.key"}) {
+		t.Errorf("secret files = %q", got)
+	}
+	for _, file := range []string{path, "/redis.pem", "/oidc.pem", "/keys.json", "/jwt.pem"} {
+		if !slices.Contains(policy.PolicyFiles(), file) {
+			t.Errorf("%s is not among the policy's files", file)
+		}
+	}
+	if store := policy.Settings().Store; store != (rules.Store{}) {
+		t.Errorf("the job shares the store %+v", store)
+	}
 }
 
 func TestARouteThatIsNeverReachedGetsAWarning(t *testing.T) {

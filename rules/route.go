@@ -63,12 +63,13 @@ func (c routeConfig) expand() ([]*Route, error) {
 			return nil, err
 		}
 	}
+	if err := c.checkConfirm(); err != nil {
+		return nil, err
+	}
 	switch {
 	case c.Tunnel && (c.Preset != "" || c.Methods != nil || c.Paths != nil || c.Credential != nil ||
 		c.WriteCredential != nil || c.UserIDHeader != "" || c.Confirm != nil || c.RedirectTo != nil):
 		return nil, c.Errorf("a tunnel is not read, so it takes host, name, limits and addresses and nothing else")
-	case slices.Contains(c.Confirm, webSocket):
-		return nil, c.Errorf("a WebSocket is not one exact call, so it cannot be confirmed: leave it out of methods")
 	case c.Preset != "":
 		return c.expandPreset()
 	case c.Access != "" || c.Repos != nil:

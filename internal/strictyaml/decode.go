@@ -1,10 +1,10 @@
 // Package strictyaml reads a YAML file into a struct so that a slip is an
 // error with its line, never a default that widens a policy.
 //
-// Fields are tagged `yaml:"key,option"`. The option "path" resolves a string
-// against the file's folder, "filled" refuses a key that is present but empty,
-// and "switch" sets a pointer even then. A single value is accepted for a list. A field of type Line receives
-// the line on which its struct starts.
+// Fields are tagged `yaml:"key,option"`. The option "filled" refuses a key that is
+// present but empty, "path" does so too and resolves a string against the file's
+// folder, and "switch" sets a pointer even for an empty key. A single value is accepted
+// for a list. A field of type Line receives the line on which its struct starts.
 package strictyaml
 
 import (
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -60,7 +61,7 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, f field) error {
 	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
 		return line.Errorf("%s: the tag %q has no meaning here; nothing is included, expanded or negated", f.key, n.Tag)
 	}
-	if isEmpty(n) && f.option == "filled" {
+	if isEmpty(n) && (f.option == "filled" || f.option == "path") {
 		return line.Errorf("%s is empty: give it a value or remove the key", f.key)
 	}
 	// A bare key turns its feature on: taking it for absent would widen the policy.
@@ -119,9 +120,7 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, f field) error {
 
 func (d *decoder) path(text string) (string, error) {
 	switch {
-	case text == "":
-		return "", errors.New("the path is empty")
-	case text[0] == '~' || text[0] == '$' || strings.Contains(text, "${"):
+	case strings.IndexAny(text, "~$") == 0 || strings.Contains(text, "${"):
 		return "", errors.New("~ and variables are not expanded: write the path in full")
 	case filepath.IsAbs(text):
 		return filepath.Clean(text), nil
@@ -178,11 +177,13 @@ func (d *decoder) structure(n *yaml.Node, v reflect.Value, f field) error {
 	})
 }
 
-// pairs visits a mapping's own keys, then those that a "<<" key merges in.
+// pairs visits a mapping's own keys, then those that a "<<" key merges in, each with all that it merges in turn.
 func (d *decoder) pairs(n *yaml.Node, f field, visit func(key, value *yaml.Node) error) error {
 	seen := map[string]int{}
-	for queue := []*yaml.Node{n}; len(queue) > 0; queue = queue[1:] {
-		m := resolve(queue[0])
+	for stack := []*yaml.Node{n}; len(stack) > 0; {
+		top := len(stack) - 1
+		m := resolve(stack[top])
+		stack = stack[:top]
 		if m.Kind != yaml.MappingNode {
 			return Line(m.Line).Errorf("%s takes keys with values (key: value), not %s", f.key, describe(m))
 		}
@@ -196,9 +197,9 @@ func (d *decoder) pairs(n *yaml.Node, f field, visit func(key, value *yaml.Node)
 			case repeated && m == n:
 				return Line(key.Line).Errorf("key %q is repeated (see line %d)", key.Value, first)
 			case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-				queue = append(queue, value.Content...)
+				stack = append(stack, value.Content...)
 			case key.Tag == "!!merge":
-				queue = append(queue, value)
+				stack = append(stack, value)
 			case !repeated:
 				seen[key.Value] = key.Line
 				if err := visit(key, value); err != nil {
@@ -206,6 +207,8 @@ func (d *decoder) pairs(n *yaml.Node, f field, visit func(key, value *yaml.Node)
 				}
 			}
 		}
+		d.values += len(stack) - top
+		slices.Reverse(stack[top:])
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/pemfile"
 )
 
 // A keptSource is Postern's own root, which another process may rotate.
@@ -38,7 +40,7 @@ func openKept(public *publicRoots, warn func(error)) (*keptSource, error) {
 }
 
 func (r *ring) trustedBy(dir string) bool {
-	have, err := readPEM(filepath.Join(dir, publicFile))
+	have, err := pemfile.Read(filepath.Join(dir, publicFile))
 	return err == nil && bytes.Contains(have, encodeCerts(r.signer.top()))
 }
 

@@ -1,31 +1,26 @@
 package certs
 
 import (
-	"bytes"
 	"crypto"
 	"crypto/rsa"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/pemfile"
 )
 
-const (
-	maxPEMSize = 1 << 20
-	minRSABits = 2048
-)
+const minRSABits = 2048
 
 // loadSigner reads a CA and checks that clients would accept what it signs.
 func loadSigner(certFile, keyFile string) (*signer, error) {
-	certPEM, err := readPEM(certFile)
+	certPEM, err := pemfile.Read(certFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA's certificate: %w", err)
 	}
-	keyPEM, err := readPEM(keyFile)
+	keyPEM, err := pemfile.Read(keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA's key: %w", err)
 	}
@@ -36,34 +31,10 @@ func loadSigner(certFile, keyFile string) (*signer, error) {
 	return ca, nil
 }
 
-func readPEM(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxPEMSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxPEMSize {
-		return nil, fmt.Errorf("%q is larger than 1 MiB", path)
-	}
-	// A chain joined from several files can have a byte order mark before each part.
-	return bytes.ReplaceAll(data, []byte("\ufeff"), nil), nil
-}
-
 func parseSigner(certPEM, keyPEM []byte) (*signer, error) {
-	if bytes.Contains(keyPEM, []byte("ENCRYPTED")) {
-		return nil, errors.New("the key is encrypted; decrypt it with `openssl pkey`")
-	}
-	pair, err := tls.X509KeyPair(certPEM, keyPEM)
+	pair, err := pemfile.ParsePair(certPEM, keyPEM)
 	if err != nil {
-		return nil, fmt.Errorf("want PEM certificates, and the key of the first one: %w", err)
-	}
-	// The PEM decoder skips a damaged block, which would make another certificate the root.
-	if len(pair.Certificate) != bytes.Count(certPEM, []byte("-----BEGIN CERTIFICATE-----")) {
-		return nil, errors.New("a certificate's PEM block is damaged")
+		return nil, err
 	}
 	chain, err := x509.ParseCertificates(slices.Concat(pair.Certificate...))
 	if err != nil {

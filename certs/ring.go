@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/postern-proxy/postern/internal/pemfile"
 )
 
 const (
@@ -57,9 +59,9 @@ func loadRing(dir string) (*ring, error) {
 
 func readRing(private string) (*ring, error) {
 	// A first rotation writes the ring and then removes these, so they are read first.
-	cert, certErr := readPEM(filepath.Join(private, layoutDir, certName))
-	key, keyErr := readPEM(filepath.Join(private, layoutDir, keyName))
-	text, err := readPEM(filepath.Join(private, ringName))
+	cert, certErr := pemfile.Read(filepath.Join(private, layoutDir, certName))
+	key, keyErr := pemfile.Read(filepath.Join(private, layoutDir, keyName))
+	text, err := pemfile.Read(filepath.Join(private, ringName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return &ring{Version: ringVersion, Roots: []storedRoot{{string(cert), string(key)}}}, cmp.Or(certErr, keyErr)
 	} else if err != nil {

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/caddyserver/certmagic"
+
+	"github.com/postern-proxy/postern/internal/pemfile"
 )
 
 // The folder's layout:
@@ -98,7 +100,7 @@ func createRoot(dir string) error {
 }
 
 func published(dir string, rootPEM []byte) bool {
-	have, err := readPEM(filepath.Join(dir, publicFile))
+	have, err := pemfile.Read(filepath.Join(dir, publicFile))
 	return err == nil && bytes.Equal(have, rootPEM)
 }
 

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/pemfile"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/rules"
 )
@@ -23,11 +23,8 @@ func loadRoots(caFile string) (func() *x509.CertPool, error) {
 	var extra []byte
 	if caFile != "" {
 		var err error
-		if extra, err = os.ReadFile(caFile); err != nil {
+		if extra, err = pemfile.Bundle(caFile); err != nil {
 			return nil, fmt.Errorf("upstream.ca_file: %w", err)
-		}
-		if !x509.NewCertPool().AppendCertsFromPEM(extra) {
-			return nil, fmt.Errorf("upstream.ca_file: %q holds no PEM certificate", caFile)
 		}
 	}
 	return sync.OnceValue(func() *x509.CertPool {

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/vault/api"
 
 	"github.com/postern-proxy/postern/internal/ownclient"
+	"github.com/postern-proxy/postern/internal/pemfile"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -104,7 +105,7 @@ func newTLSConfig(settings rules.VaultSettings) (*tls.Config, error) {
 	}
 	// Read for each connection, so that the pair can be replaced with no restart.
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		pair, err := pemfile.LoadPair(certFile, keyFile)
 		return &pair, err
 	}
 	if _, err := config.GetClientCertificate(nil); err != nil {

@@ -11,8 +11,9 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/pemfile"
 )
 
 const (
@@ -52,14 +53,12 @@ func Roots(caFile string) (*x509.CertPool, error) {
 	if caFile == "" {
 		return nil, nil
 	}
-	text, err := os.ReadFile(caFile)
+	text, err := pemfile.Bundle(caFile)
 	if err != nil {
 		return nil, err
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("%q holds no PEM certificate", caFile)
-	}
+	roots.AppendCertsFromPEM(text)
 	return roots, nil
 }
 

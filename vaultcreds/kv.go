@@ -7,15 +7,20 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/postern-proxy/postern/rules"
 )
+
+// maxLocations bounds the paths remembered, which grow with the workspaces that come and go.
+const maxLocations = 1 << 16
 
 // kv reads from Vault's key-value engines. It remembers where a secret is, never what it is.
 type kv struct {
 	session   *session
 	leases    *leases
 	locations sync.Map // a path from the config → location
+	located   atomic.Int64
 }
 
 // location is where the API serves a secret.
@@ -39,6 +44,14 @@ func (k *kv) isMinted(path string) bool {
 	return at.minted
 }
 
+// remember starts afresh when it is full, which costs each path in use one more question.
+func (k *kv) remember(path string, at location) {
+	if k.located.Add(1)%maxLocations == 0 {
+		k.locations.Clear()
+	}
+	k.locations.Store(path, at)
+}
+
 func (k *kv) get(ctx context.Context, path string, data any) (reply, error) {
 	return k.session.do(ctx, request{op: opRead, method: http.MethodGet, path: path, data: data})
 }
@@ -54,7 +67,7 @@ func (k *kv) read(ctx context.Context, ref rules.VaultRef) (*secret, error) {
 			return s, nil
 		}
 		if errors.Is(err, errNotKV) {
-			k.locations.Store(ref.Path, location{minted: true})
+			k.remember(ref.Path, location{minted: true})
 			return nil, err
 		}
 		oldErr = err // perhaps the engine was upgraded or mounted anew
@@ -66,31 +79,39 @@ func (k *kv) read(ctx context.Context, ref rules.VaultRef) (*secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	k.locations.Store(ref.Path, at)
+	k.remember(ref.Path, at)
 	if at.minted {
 		return nil, errNotKV
 	}
 	return k.readAt(ctx, at, ref.Field)
 }
 
-// locate asks Vault about the mount, which any token that may read the path can do.
+// mountOf is where Vault describes a path's mount, to any token that may read the path.
+func mountOf(path string) string { return "sys/internal/ui/mounts/" + path }
+
+// mountInfo is that description.
+type mountInfo struct {
+	Path, Type string
+	Options    struct{ Version string }
+}
+
+func (m mountInfo) engine() string  { return strings.TrimPrefix(m.Type, "ns_") }
+func (m mountInfo) isKV() bool      { return m.engine() == "kv" || m.engine() == "generic" }
+func (m mountInfo) versioned() bool { return m.Options.Version == "2" }
+
 func (k *kv) locate(ctx context.Context, path string) (location, error) {
-	var mount struct {
-		Path, Type string
-		Options    struct{ Version string }
-	}
-	answer, err := k.get(ctx, "sys/internal/ui/mounts/"+path, &mount)
+	var mount mountInfo
+	answer, err := k.get(ctx, mountOf(path), &mount)
 	if err != nil {
 		return location{}, err
 	}
-	switch engine := strings.TrimPrefix(mount.Type, "ns_"); {
+	switch engine := mount.engine(); {
 	// These hold Postern's own token and Vault's settings, which no origin should get.
 	case answer.missing, engine == "system", engine == "token", engine == "cubbyhole":
 		return location{}, unavailable(keyPath, "the vault path is not in a secrets engine")
-	case engine != "kv" && engine != "generic":
+	case !mount.isKV():
 		return location{minted: true}, nil
-	}
-	if mount.Options.Version != "2" {
+	case !mount.versioned():
 		return location{path: path}, nil
 	}
 	data, ok := dataPath(path, mount.Path)
@@ -136,6 +157,8 @@ func (k *kv) readAt(ctx context.Context, at location, field string) (*secret, er
 		return nil, unavailable(keyPath, "the secret's latest version in vault is destroyed")
 	case entry.Metadata.DeletionTime != "":
 		return nil, unavailable(keyPath, "the secret's latest version in vault is deleted")
+	case at.versioned && strings.Contains(at.path, "/data/data/"):
+		return nil, unavailable(keyPath, "vault has no secret at the path: write it as `vault kv get` takes it, without data/")
 	default:
 		return nil, errNoSecret
 	}

@@ -78,6 +78,16 @@ func TestThePolicyFindsAMountWhoseNameEndsItsNamespaces(t *testing.T) {
 	}
 }
 
+func TestThePathsOfPastWorkspacesAreForgotten(t *testing.T) {
+	var k kv
+	for n := range maxLocations + 1 {
+		k.remember(fmt.Sprint("db/", n), location{minted: true})
+	}
+	if k.isMinted("db/0") || !k.isMinted(fmt.Sprint("db/", maxLocations)) {
+		t.Error("the first path is kept, or the last is not")
+	}
+}
+
 func TestALeasedReadIsNotRepeatedWhenItsConnectionBreaks(t *testing.T) {
 	var reads atomic.Int64
 	r, _ := fakeEngine(t, "database", func(http.ResponseWriter, *http.Request) {

@@ -55,24 +55,20 @@ func (r *Reader) LeastPrivilege(ctx context.Context, policy *rules.Policy) (acl 
 func (r *Reader) grant(ctx context.Context, acl ACL, path string) (known bool) {
 	ctx, cancel := context.WithTimeout(ctx, vaultTimeout)
 	defer cancel()
-	var mount struct {
-		Path, Type string
-		Options    struct{ Version string }
-	}
-	known = r.Request(ctx, http.MethodGet, "sys/internal/ui/mounts/"+path, nil, &mount) == nil && mount.Type != ""
+	var mount mountInfo
+	known = r.Request(ctx, http.MethodGet, mountOf(path), nil, &mount) == nil && mount.Type != ""
 	if !known {
 		first, _, _ := strings.Cut(path, "/")
 		mount.Path = first + "/"
 	}
-	versioned := mount.Options.Version == "2"
-	if versioned || !known {
+	if mount.versioned() || !known {
 		data, _ := dataPath(path, mount.Path)
 		acl[data] = "read"
 	}
-	if !versioned {
+	if !mount.versioned() {
 		acl[path] = "read"
 	}
-	if !slices.Contains([]string{"kv", "generic", "identity", "ns_identity"}, mount.Type) {
+	if !mount.isKV() && mount.engine() != "identity" {
 		acl["sys/leases/revoke/"+path+"/*"] = "update"
 	}
 	return known

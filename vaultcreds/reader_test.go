@@ -71,13 +71,14 @@ func TestAFileIsReadAnewAndTrimmedForEachCall(t *testing.T) {
 	r, g := &Reader{}, grantFor(t, "file: "+path)
 	long := strings.Repeat("k", maxValue)
 	for content, want := range map[string]string{
-		"one": "one", "two\n": "two", "\ufeffthree\r\n": "three", "  \tfo ur \n\n": "fo ur", long[:512]: long[:512], long: long,
+		"one": "one", "two\u00a0\n": "two", "\ufeffthree\r\n": "three", "  \tfo ur \n\n": "fo ur", long[:512]: long[:512], long: long,
 	} {
 		must(t, os.WriteFile(path, []byte(content), 0o600))
 		wantHeader(t, r, g, "Bearer "+want)
 	}
 	for content, cause := range map[string]string{
 		"": "empty", "\ufeff \n": "empty", "planted\rb": "line break", "a\nb": "line break", "a\x00": "control", "a\x7f": "control", long + "k": "larger",
+		"\xff\xfea\x00": "UTF-16",
 	} {
 		must(t, os.WriteFile(path, []byte(content), 0o600))
 		wantRefusal(t, r, g, cause)

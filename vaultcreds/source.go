@@ -33,11 +33,12 @@ func (s source) clean(value string) (string, error) {
 	if len(value) > maxValue {
 		return "", s.refuse("is larger than 16 KiB")
 	}
-	value = strings.Trim(strings.TrimPrefix(value, "\ufeff"), " \t\r\n")
-	if value == "" {
+	switch value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); {
+	case value == "":
 		return "", s.refuse("is empty")
-	}
-	if !httpguts.ValidHeaderFieldValue(value) {
+	case strings.HasPrefix(value, "\xff\xfe"): // as PowerShell's > writes it
+		return "", s.refuse("is in UTF-16: save it as UTF-8")
+	case !httpguts.ValidHeaderFieldValue(value):
 		return "", s.refuse("holds a line break or another control character")
 	}
 	return value, nil

@@ -105,6 +105,7 @@ func TestReadingFromARealVault(t *testing.T) {
 			wantRefusal(t, r, vaultGrant(t, "secret/odd", "key"), cause)
 		}
 		wantRefusal(t, r, vaultGrant(t, "secret/planted", "Key"), "field does not exist")
+		wantRefusal(t, r, vaultGrant(t, "secret/data/planted", "key"), "without data/")
 		wantRefusal(t, r, vaultGrant(t, "cubbyhole/planted", "key"), "not in a secrets engine")
 		wantRefusal(t, r, vaultGrant(t, "unmounted/planted", "key"), "denied")
 	})

@@ -13,18 +13,9 @@ import (
 )
 
 func caCommand(config *configFlag) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "ca",
-		Short: "Show or rotate Postern's own root",
-		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return usageError{errors.New("say status or rotate")}
-		},
-	}
 	status := caStateCommand(config, certs.Status)
 	status.Use, status.Short = "status", "Show the roots in ca.pem, and any rotation under way"
-	cmd.AddCommand(status, caRotateCommand(config))
-	return cmd
+	return group(&cobra.Command{Use: "ca", Short: "Show or rotate Postern's own root"}, status, caRotateCommand(config))
 }
 
 func caRotateCommand(config *configFlag) *cobra.Command {
@@ -37,6 +28,7 @@ later the old root leaves ca.pem and its key is deleted.
 
 During a rotation this adds no further root, and can only bring the switch forward.`
 	cmd.Flags().Var(&overlap, "overlap", "how long the old root still signs, as in 7d or 36h; 0 switches at once")
+	cmd.Flags().Lookup("overlap").DefValue = "7d"
 	return cmd
 }
 
@@ -49,7 +41,7 @@ func caStateCommand(config *configFlag, act func(dir string) (certs.State, error
 		if err != nil {
 			return err
 		}
-		// trustedStateDir has judged whether a config may be absent.
+		// stateDir has judged whether a config may be absent.
 		if policy, err := config.load(); err == nil {
 			switch ca := policy.Settings().CA; {
 			case ca.VaultMount != "":

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -31,23 +32,37 @@ Vault what engine each path is in, with your own token (VAULT_TOKEN or
 		if !policy.UsesVault() {
 			return errors.New("the config reads nothing from Vault")
 		}
-		own := policy.Settings().Vault
-		own.Auth = rules.VaultAuth{} // Postern's own login may not exist until this policy does
-		var acl vaultcreds.ACL
-		var guessed []string
-		for _, settings := range []rules.VaultSettings{own, policy.Settings().Vault} {
-			reader, err := vaultcreds.New(vaultcreds.Options{Vault: settings, UseVault: true})
-			if err != nil {
-				reader = new(vaultcreds.Reader)
-			}
-			acl, guessed = reader.LeastPrivilege(cmd.Context(), policy)
-			if reader.Close(); guessed == nil {
-				return show(acl)
-			}
+		acl, guessed, err := leastPrivilege(cmd.Context(), policy)
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "postern:", err)
 		}
-		fmt.Fprintf(os.Stderr, "postern: Vault did not say what engine holds %s, so the policy covers KV 1, KV 2 and leases there, "+
-			"and takes the first segment for the mount; log in to Vault, and list the workspaces, for an exact one\n", strings.Join(guessed, ", "))
+		if guessed != nil {
+			fmt.Fprintf(os.Stderr, "postern: Vault did not say what engine holds %s, so the policy covers KV 1, KV 2 and leases there, "+
+				"and takes the first segment for the mount; mount the engine and log in to Vault for an exact one\n", strings.Join(guessed, ", "))
+		}
 		return show(acl)
 	}
 	return group(&cobra.Command{Use: "vault", Short: "Set up Vault for Postern"}, cmd)
+}
+
+// leastPrivilege asks with the user's own token, then with the config's login, and returns the policy with fewer guesses.
+// If the settings do not lead to a Vault, the error says why, and every path is a guess.
+func leastPrivilege(ctx context.Context, policy *rules.Policy) (best vaultcreds.ACL, guessed []string, err error) {
+	best, guessed = new(vaultcreds.Reader).LeastPrivilege(ctx, policy)
+	own := policy.Settings().Vault
+	own.Auth = rules.VaultAuth{} // Postern's own login may not exist until this policy does
+	for _, settings := range []rules.VaultSettings{own, policy.Settings().Vault} {
+		if guessed == nil {
+			break
+		}
+		reader, err := vaultcreds.New(vaultcreds.Options{Vault: settings, UseVault: true})
+		if err != nil {
+			return best, guessed, err
+		}
+		if acl, unknown := reader.LeastPrivilege(ctx, policy); len(unknown) < len(guessed) {
+			best, guessed = acl, unknown
+		}
+		reader.Close()
+	}
+	return best, guessed, nil
 }

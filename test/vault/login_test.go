@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -217,4 +218,19 @@ func TestAKubernetesLoginIsReviewedByTheCluster(t *testing.T) {
 	s.start("kubernetes: {role: app, token_file: jwt}", origin.Route(stored)).Client(rig.HTTP2).Get(origin.URL).Want(200, "ok")
 	rig.Equal(t, "the credential", origin.Last().Header.Get("Authorization"), "Bearer value-1")
 	rig.Equal(t, "reviews", reviews.Load(), 1)
+}
+
+func TestOneUnmountedPathDoesNotWidenThePolicyForTheOthers(t *testing.T) {
+	s := newSite(t)
+	cmd := exec.CommandContext(t.Context(), testenv.Postern(t), "vault", "policy", "--config", s.Write("policy.yaml", fmt.Sprintf(`
+vault: {address: %q, auth: {approle: {role_id: later, secret_id_file: later}}}
+routes: [{host: a.test, %s}, {host: b.test, credential: {vault: {path: later/app, field: key}}}]`, s.vault.Address, stored)))
+	cmd.Env = []string{"VAULT_TOKEN=" + s.vault.Token}
+	out, err := cmd.CombinedOutput()
+	rig.Check(t, err)
+	for text, want := range map[string]bool{`"secret/data/app"`: true, "secret/app": false, `"later/data/app"`: true, "holds later/app,": true} {
+		if strings.Contains(string(out), text) != want {
+			t.Errorf("want %s: %v, in:\n%s", text, want, out)
+		}
+	}
 }

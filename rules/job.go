@@ -107,7 +107,18 @@ func (p *preset) keyIn(getenv func(string) string) *credentialConfig {
 	return nil
 }
 
-// flagHost reads a host as people paste it, and lists it in plain_http if it came with http://.
+// FlagHost reads a host as people paste it, and returns it as a route spells it.
+// One that came with http:// is plain, and is also spelt as plain_http lists it.
+func FlagHost(value string) (host string, plain bool, err error) {
+	var c config
+	pattern, err := c.flagHost(value)
+	if c.PlainHTTP != nil {
+		return Target(c.PlainHTTP[0]).String(), true, err
+	}
+	return pattern.String(), false, err
+}
+
+// flagHost also lists the host in plain_http if it came with http://.
 func (c *config) flagHost(value string) (host hostPattern, err error) {
 	value = strings.TrimSuffix(strings.TrimPrefix(value, "https://"), "/")
 	authority, plain := strings.CutPrefix(value, "http://")

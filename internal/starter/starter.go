@@ -63,25 +63,19 @@ func New(ctx context.Context, presets, hosts []string) (Starter, error) {
 	}
 	for _, host := range hosts {
 		if err := b.addHost(host); err != nil {
-			return Starter{}, FlagError{fmt.Errorf("--allow: %w", err)}
+			return Starter{}, FlagError{fmt.Errorf("--allow %q: %w", host, err)}
 		}
 	}
 	b.Text, err = config.Text(b.Notes)
 	return b.Starter, err
 }
 
-// addHost takes a host as `postern run --allow` does.
 func (b *builder) addHost(value string) error {
-	value = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(value), "https://"), "/")
-	authority, plain := strings.CutPrefix(value, "http://")
-	if !plain {
-		return b.add(draft.Route{Host: value})
-	}
-	target, err := rules.ParseTarget(authority, false)
+	host, plain, err := rules.FlagHost(strings.TrimSpace(value))
 	if err != nil {
-		return fmt.Errorf("%q: %w", value, err)
+		return err
 	}
-	return b.addTarget(draft.Route{}, target)
+	return b.add(draft.Route{Host: host}, plain)
 }
 
 func (b *builder) propose(ctx context.Context) {
@@ -115,7 +109,7 @@ func (b *builder) addPresetFlag(ctx context.Context, value string) error {
 func (b *builder) addPreset(ctx context.Context, preset rules.Preset) error {
 	find := mirrorFinders[preset.Name]
 	if find == nil {
-		return b.add(draft.Route{Preset: preset.Name, Comments: []string{preset.About}})
+		return b.add(draft.Route{Preset: preset.Name, Comments: []string{preset.About}}, false)
 	}
 	urls, err := find(ctx)
 	found := false
@@ -141,25 +135,19 @@ func (b *builder) addMirror(preset rules.Preset, url string) error {
 	if !ok {
 		return errors.New("it is not a host or an HTTP(S) URL")
 	}
-	return b.addTarget(draft.Route{Preset: preset.Name, Comments: []string{preset.About}}, target)
+	route := draft.Route{Preset: preset.Name, Host: target.Authority(), Comments: []string{preset.About}}
+	if !target.TLS {
+		route.Host = target.String()
+	}
+	return b.add(route, !target.TLS)
 }
 
-func (b *builder) addTarget(route draft.Route, target rules.Target) error {
-	if target.TLS {
-		route.Host = target.Authority()
-		return b.add(route)
-	}
-	route.Host = target.String()
-	if err := b.add(route); err != nil {
-		return err
-	}
-	b.config.AllowPlainHTTP(route.Host)
-	return nil
-}
-
-func (b *builder) add(route draft.Route) error {
+func (b *builder) add(route draft.Route, plain bool) error {
 	if _, err := route.Policy(); err != nil {
 		return err
+	}
+	if plain {
+		b.config.AllowPlainHTTP(route.Host)
 	}
 	if label := strings.TrimSpace(route.Preset + " " + route.Host); !slices.Contains(b.Routes, label) {
 		b.Routes = append(b.Routes, label)

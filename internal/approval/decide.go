@@ -174,6 +174,9 @@ func (d *Desk) detail(ctx context.Context, f filed) (Detail, error) {
 	if err != nil {
 		return detail, err
 	}
+	if raw == nil && f.Status == Pending && time.Since(f.Filed) > filingTime {
+		_, _ = d.remove(ctx, f) // its filing was cut short, and retries would wait behind it until it expired
+	}
 	if raw == nil || decode(raw, &detail) != nil || DigestOf([]byte(detail.Canonical)) != f.Digest {
 		return Detail{}, ErrNotFound
 	}

@@ -18,6 +18,8 @@ const (
 	pendingLifetime  = 15 * time.Minute
 	approvalLifetime = 5 * time.Minute
 	denialLifetime   = time.Hour
+	// filingTime is far longer than the store takes between a call's summary and its detail.
+	filingTime = 15 * time.Second
 	// A held call asks the store, since its decision may be made on another replica.
 	pollInterval = 50 * time.Millisecond
 	idLength     = 16

@@ -221,3 +221,19 @@ func TestADecisionThatMayHaveTakenEffectIsNotCalledVoid(t *testing.T) {
 		o.want(o.try(r, r), "")
 	})
 }
+
+func TestACallThatWasFiledHalfwayCanBeFiledAgain(t *testing.T) {
+	inOffice(t, func(o office) {
+		r, sound := o.request(config, "10.0.0.1"), o.Store
+		o.Store = deaf{sound}
+		o.want(o.try(r, r), refusal.StoreUnavailable)
+		o.Store = sound
+		half := o.file(r)
+		time.Sleep(time.Minute)
+		if _, err := o.Show(o.Context(), ops, half); !errors.Is(err, approval.ErrNotFound) {
+			t.Errorf("a call with no arguments is shown: %v", err)
+		}
+		o.decide(r, true)
+		o.want(o.try(r, r), "")
+	})
+}

@@ -3,6 +3,7 @@ package signed
 import (
 	"context"
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -73,7 +74,7 @@ func TestOnlyAcceptedRequestsGetTheKeysReadAtFullSpeed(t *testing.T) {
 		fifty := func(want error, next func() Signature) time.Duration {
 			began := time.Now()
 			for range 50 {
-				if err := v.Verify(httptest.NewRequest("GET", "/", nil), next()); !errors.Is(err, want) {
+				if err := v.Verify(httptest.NewRequest(http.MethodGet, "/", nil), next()); !errors.Is(err, want) {
 					t.Fatalf("got %v, want %v", err, want)
 				}
 			}

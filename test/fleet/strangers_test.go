@@ -16,7 +16,9 @@ import (
 func TestForgedRequestsSpareVaultAndARotationStillCountsAtOnce(t *testing.T) {
 	t.Parallel()
 	vault, lab := testenv.StartVault(t), rig.New(t)
-	rotate := func(key string) { vault.Write("secret/data/control", map[string]any{"data": map[string]any{"key": key}}) }
+	rotate := func(key string) {
+		vault.Write("secret/data/control", map[string]any{"data": map[string]any{"key": key}})
+	}
 	rotate(controlKey)
 	lab.Admin = testenv.ReserveAddress(t)
 	lab.Write("token", vault.Token)

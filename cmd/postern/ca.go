@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern-proxy/postern/certs"
+	"github.com/postern-proxy/postern/rules"
 )
 
 func caCommand(config *configFlag) *cobra.Command {
@@ -42,7 +43,7 @@ func caStateCommand(config *configFlag, act func(dir string) (certs.State, error
 			return err
 		}
 		// stateDir has judged whether a config may be absent.
-		if policy, err := config.load(); err == nil {
+		if policy, err := rules.Load(config.file()); err == nil {
 			switch ca := policy.Settings().CA; {
 			case ca.VaultMount != "":
 				return fmt.Errorf("the root is kept in Vault, at %s: see to it there", ca.VaultMount)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -114,8 +115,10 @@ func (c *configFlag) load() (*rules.Policy, error) {
 	policy, err := rules.Load(c.file())
 	if errors.Is(err, fs.ErrNotExist) && c.named() == "" {
 		return nil, errors.New("there is no postern.yaml here: write one with `postern init`, or name one with --config or POSTERN_CONFIG")
+	} else if err != nil {
+		return nil, err
 	}
-	return policy, err
+	return policy, service.CheckSeals(policy)
 }
 
 // stateDir is that of the config that serve would read, or with no config, the default.

@@ -41,7 +41,7 @@ type fleetFlags struct {
 func (f *fleetFlags) reach(ctx context.Context) (control.Client, error) {
 	policy, err := f.config.load()
 	if f.url == "" {
-		shared := err == nil && policy.Settings().Store.Redis != ""
+		shared := policy != nil && policy.Settings().Store.Redis != ""
 		dir, err := f.config.stateDir()
 		if err != nil {
 			return nil, err

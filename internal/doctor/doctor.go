@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -101,6 +102,9 @@ func configChecks(path string) (*rules.Policy, []check) {
 	}
 	if err != nil {
 		return nil, []check{known("config", failed(err.Error(), "correct the file, or write a new one with `postern init`"))}
+	}
+	if err := service.CheckSeals(policy); err != nil {
+		return nil, []check{known("config", failed(err.Error(), "keep the config outside the working folder of `postern run`"))}
 	}
 	checks := []check{known("config", found)}
 	for _, warning := range policy.Warnings() {

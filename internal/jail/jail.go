@@ -22,10 +22,16 @@ type Spec struct {
 	// Hidden files and folders do not exist in the jail, whatever the host later does to them.
 	Hidden []string
 	// Frozen files cannot be changed, replaced or, if they are missing, created.
+	// One in Dir that the host replaces is set aside at the end: see [CheckSeals].
 	Frozen []string
 	// ReadOnly files and folders exist, and cannot be changed or replaced. Unlike
 	// Frozen ones, they leave the folders around them as they are.
 	ReadOnly []string
+
+	// State is a Hidden folder that all of the user's jails share, or "".
+	State string
+	// Home is the folder in which files can be renamed and removed even where it is rebuilt. That needs State.
+	Home string
 
 	// UnixSockets lets the command open unix sockets even where the kernel cannot
 	// tell the host's from its own: see [ClosesAllSockets].
@@ -51,7 +57,6 @@ type Result struct {
 	Lost []string
 	// Renamed names the copies of those whose own name was taken on the host.
 	Renamed []string
-	// Changed names Frozen files in the working folder that are no longer as they
-	// were. The host began that, but the command may have had a hand in the result.
-	Changed []string
+	// Replaced tells of the Frozen files that the command may have had a hand in, and where they are now.
+	Replaced error
 }

@@ -52,6 +52,7 @@ func Start(spec Spec) (*Jail, error) {
 		j.hasTerminal = j.wantsTerminal && j.tty.ours()
 	}
 	if err := j.launch(spec); err != nil {
+		_ = plan.liftSeals() // no command has run
 		j.close()
 		return nil, fmt.Errorf("cannot make the jail: %w\n%s", err, advice)
 	}
@@ -175,15 +176,21 @@ func (j *Jail) Wait() (Result, error) {
 		case r, alive := <-reports:
 			switch {
 			case !alive:
-				return Result{Changed: j.plan.changed()}, errors.New("the jail's init ended before the command did")
+				_ = j.init.Process.Kill()
+				_, _ = j.init.Process.Wait() // returns once no process is left
+				return j.result(0), errors.New("the jail's init ended before the command did")
 			case r.Ended:
-				result := Result{Status: r.Status, Changed: j.plan.changed()}
-				j.plan.keep(j.skeleton, &result)
-				return result, nil
+				return j.result(r.Status), nil
 			}
 			j.stopped(r.Stopped)
 		}
 	}
+}
+
+func (j *Jail) result(status int) Result {
+	result := Result{Status: status, Replaced: j.plan.liftSeals()}
+	j.plan.keep(j.skeleton, &result)
+	return result
 }
 
 func (j *Jail) listen(reports chan<- report) {

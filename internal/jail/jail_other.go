@@ -26,3 +26,6 @@ func (*Jail) Wait() (Result, error) { return Result{}, errUnsupported }
 
 // ClosesAllSockets is false where there is no jail.
 func ClosesAllSockets() bool { return false }
+
+// CheckSeals has nothing to refuse where there is no jail.
+func CheckSeals(string, []string) error { return nil }

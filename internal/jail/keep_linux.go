@@ -8,44 +8,79 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
-// keep copies to the host what the command made directly in rebuilt folders,
-// which until now was only in memory. It replaces nothing. No process of the jail is left by now.
+// keep takes to the host what the command did to the names directly in rebuilt
+// folders. It undoes none of the host's own work. No process of the jail is left by now.
 func (p *plan) keep(skeleton *os.File, result *Result) {
-	root, err := os.OpenRoot(fmt.Sprintf("/proc/self/fd/%d", skeleton.Fd()))
-	if err != nil {
-		result.Lost = []string{"/"}
-		return
-	}
-	defer root.Close()
+	var removed []string
 	for _, f := range p.Folders {
 		if (f.Path == "/run" || below(f.Path, "/run")) && f.Path != p.dir {
 			continue
 		}
-		shown := make(map[string]entry, len(f.Entries))
-		for _, e := range f.Entries {
-			shown[e.Name] = e
+		from, err := p.open(skeleton, f.Path)
+		if err != nil {
+			result.Lost = append(result.Lost, f.Path)
+			continue
 		}
-		found, _ := fs.ReadDir(root.FS(), filepath.Clean("."+f.Path)) // the command may have removed it
-		for _, e := range found {
-			path := filepath.Join(f.Path, e.Name())
-			if old, ok := shown[e.Name()]; ok && old.stillAt(root, path) || p.rebuilt[path] || p.withheld[path] {
-				continue
-			}
-			if os.MkdirAll(f.Path, 0o700) != nil || copyOut(root, path, result) != nil {
-				result.Lost = append(result.Lost, path)
-			}
+		removed = append(removed, p.Shelf.removed(f, from)...)
+		p.keepFolder(f, from, result)
+		_ = from.Close()
+	}
+	if result.Lost == nil { // or a file that was moved could be gone from both places
+		for _, path := range removed {
+			_ = os.Remove(path)
 		}
 	}
 }
 
+// open returns a rebuilt folder, with nothing mounted in it.
+func (p *plan) open(skeleton *os.File, path string) (*os.Root, error) {
+	top := fmt.Sprintf("/proc/self/fd/%d", skeleton.Fd())
+	if p.Shelf.holds(path) {
+		top, path = p.Shelf.Dir, path[len(p.Shelf.Home):]
+	}
+	root, err := os.OpenRoot(top)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenRoot("." + path)
+}
+
+func (p *plan) keepFolder(f folder, from *os.Root, result *Result) {
+	shown := make(map[string]entry, len(f.Entries))
+	for _, e := range f.Entries {
+		shown[e.Name] = e
+	}
+	c := copier{from: from, result: result}
+	found, _ := fs.ReadDir(from.FS(), ".") // it is open already
+	for _, e := range found {
+		path := filepath.Join(f.Path, e.Name())
+		old, wasShown := shown[e.Name()]
+		if wasShown && !old.Linked && old.stillAt(from) || p.rebuilt[path] || p.withheld[path] {
+			continue
+		}
+		if c.to == nil && os.MkdirAll(f.Path, 0o700) == nil {
+			c.to, _ = os.OpenRoot(f.Path)
+		}
+		if c.to == nil || !(old.Linked && p.Shelf.settle(c, path)) && c.entry(e.Name()) != nil {
+			result.Lost = append(result.Lost, path)
+		}
+	}
+	if c.to != nil {
+		_ = c.to.Close()
+	}
+}
+
 // stillAt is false for a symlink that the command replaced, as `sed -i` does.
-func (e entry) stillAt(skeleton *os.Root, path string) bool {
+func (e entry) stillAt(folder *os.Root) bool {
 	if e.Type != fs.ModeSymlink {
 		return true
 	}
-	target, _ := skeleton.Readlink("." + path)
+	target, _ := folder.Readlink(e.Name)
 	return target == e.Target
 }
 
@@ -56,18 +91,19 @@ type copier struct {
 	result   *Result
 }
 
-func copyOut(skeleton *os.Root, path string, result *Result) error {
-	from, err := skeleton.OpenRoot("." + filepath.Dir(path))
+// move works only from the shelf, which is on the host's file system.
+func (c copier) move(source, target string, flags uint) error {
+	from, err := c.from.Open(".")
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := os.OpenRoot(filepath.Dir(path))
+	to, err := c.to.Open(".")
 	if err != nil {
 		return err
 	}
 	defer to.Close()
-	return copier{from, to, result}.entry(filepath.Base(path))
+	return unix.Renameat2(int(from.Fd()), source, int(to.Fd()), target, flags)
 }
 
 // entry gives the copy another name if its own is taken: it may be all that is left of a moved file.
@@ -90,6 +126,12 @@ func (c copier) entry(name string) error {
 }
 
 func (c copier) copyAs(info fs.FileInfo, name string) (err error) {
+	if info.Mode().Type()&^(fs.ModeSymlink|fs.ModeDir) != 0 {
+		return nil // a socket or pipe ends with its processes
+	}
+	if c.move(info.Name(), name, unix.RENAME_NOREPLACE) == nil {
+		return nil
+	}
 	switch info.Mode().Type() {
 	case fs.ModeSymlink:
 		target, err := c.from.Readlink(info.Name())
@@ -101,10 +143,8 @@ func (c copier) copyAs(info fs.FileInfo, name string) (err error) {
 		if err = c.to.Mkdir(name, 0o700); err == nil {
 			err = c.contents(info.Name(), name)
 		}
-	case 0:
-		err = c.file(info.Name(), name)
 	default:
-		return nil // a socket or pipe ends with its processes
+		err = c.file(info.Name(), name)
 	}
 	if err != nil {
 		return err

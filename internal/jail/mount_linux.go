@@ -49,7 +49,7 @@ func mountSkeleton() (int, error) {
 
 func (v view) fill() error {
 	for _, f := range v.Folders {
-		if err := errors.Join(os.MkdirAll("."+f.Path, 0o700), os.Chmod("."+f.Path, f.Mode)); err != nil {
+		if err := v.makeFolder(f); err != nil {
 			return err
 		}
 		for _, e := range f.Entries {
@@ -66,8 +66,25 @@ func (v view) fill() error {
 	return nil
 }
 
+// makeFolder makes it a mount point while it is empty, so that it cannot be moved with what is bound in it.
+func (v view) makeFolder(f folder) error {
+	place := "." + f.Path
+	err := os.MkdirAll(place, 0o700)
+	switch {
+	case err != nil || f.Path == "/":
+	case f.Path == v.Shelf.Home:
+		err = bind(v.Shelf.Dir, place, false)
+	default:
+		err = bind(place, place, false)
+	}
+	return errors.Join(err, os.Chmod(place, f.Mode))
+}
+
 // carry shows one of the host's entries in the jail, unless it has gone or is closed to this user.
 func carry(path string, e entry) error {
+	if e.Linked {
+		return nil
+	}
 	var err error
 	switch e.Type {
 	case fs.ModeSymlink:

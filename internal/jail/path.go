@@ -13,12 +13,13 @@ const maxLinks = 40 // as in Linux
 // A trail is the way to a file. No name in it has a symlink among its parents.
 type trail struct {
 	steps []string // every folder and symlink passed, and the end
+	links []string // the symlinks among them
 	end   string
 }
 
 // follow resolves path as the kernel would, and takes what is missing as written.
 func follow(path string) (trail, error) {
-	t, links := trail{end: "/"}, 0
+	t := trail{end: "/"}
 	for rest := strings.Split(path, "/"); len(rest) > 0; {
 		next := filepath.Join(t.end, rest[0])
 		rest = rest[1:]
@@ -31,7 +32,7 @@ func follow(path string) (trail, error) {
 			t.end = next
 			continue
 		}
-		if links++; links > maxLinks {
+		if t.links = append(t.links, next); len(t.links) > maxLinks {
 			return t, fmt.Errorf("%q: too many levels of symbolic links", path)
 		}
 		if filepath.IsAbs(target) {

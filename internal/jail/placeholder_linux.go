@@ -49,6 +49,10 @@ func stillPlaced(file *os.File) bool {
 }
 
 func (p *plan) release() {
+	if p.locker != nil {
+		p.locker.empty()
+		_ = p.locker.held.Close()
+	}
 	for _, file := range p.placeholders {
 		if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil && stillPlaced(file) {
 			_ = os.Remove(file.Name())

@@ -24,6 +24,7 @@ type view struct {
 	Files   map[string]string // written into the skeleton
 	Pins    []pin             // parents first
 	Sockets []string          // the host's, to be covered
+	Shelf   shelf             // zero if there is none
 }
 
 // A folder is part of the skeleton.
@@ -37,6 +38,7 @@ type entry struct {
 	Name   string
 	Type   fs.FileMode
 	Target string // of a symlink, which is copied and not bound
+	Linked bool   // it is on the shelf already
 }
 
 // A pin makes a name a mount point, which cannot be renamed or removed.
@@ -52,7 +54,9 @@ type plan struct {
 	rebuilt      map[string]bool
 	withheld     map[string]bool // never bound in, never copied out
 	placeholders []*os.File
-	onlyPinned   map[string]stamp // frozen files whose protection the host can knock off
+	onTrail      map[string]bool // the names that lead to a hidden or pinned file
+	seals        []seal          // of the frozen files whose pins the host can knock off
+	locker       *locker         // nil if there is no place for one
 }
 
 func newPlan(spec Spec) (*plan, error) {
@@ -61,7 +65,7 @@ func newPlan(spec Spec) (*plan, error) {
 		return nil, err
 	}
 	p := &plan{dir: dir, rebuilt: map[string]bool{"/": true, "/run": true}, withheld: map[string]bool{"/proc": true, "/dev": true}}
-	p.onlyPinned = map[string]stamp{}
+	p.onTrail = map[string]bool{}
 	p.Files, p.Sockets = resolverFiles(), hostSockets()
 	if p.inWithheld(dir) {
 		return nil, fmt.Errorf("the jail has its own /dev and /proc, so the working folder cannot be %q", dir)
@@ -80,10 +84,22 @@ func newPlan(spec Spec) (*plan, error) {
 		err = errors.Join(err, loop)
 		p.pin(way)
 	}
+	if p.locker = newLocker(spec.State); err == nil && p.locker != nil && p.seals != nil {
+		err = p.locker.writeSeals(p.seals)
+	}
 	if err != nil {
 		p.release()
 		return nil, err
 	}
+	p.layOut()
+	if home, err := filepath.EvalSymlinks(spec.Home); err == nil {
+		p.shelve(home)
+	}
+	return p, nil
+}
+
+// layOut completes the view, once every path has had its say.
+func (p *plan) layOut() {
 	for path := range p.Files {
 		p.withheld[path] = true
 	}
@@ -95,7 +111,6 @@ func newPlan(spec Spec) (*plan, error) {
 			p.Folders = append(p.Folders, p.list(path))
 		}
 	}
-	return p, nil
 }
 
 func (p *plan) rebuild(dir string) {
@@ -118,6 +133,7 @@ func (p *plan) hide(path string) error {
 	}
 	for _, step := range way.steps {
 		p.rebuild(filepath.Dir(step))
+		p.onTrail[step] = true
 	}
 	p.withheld[way.end] = true
 	return nil
@@ -137,7 +153,7 @@ func (p *plan) freeze(path string) error {
 	}
 	p.pin(way)
 	if slices.ContainsFunc(way.steps, func(step string) bool { return !p.rebuilt[filepath.Dir(step)] }) {
-		defer func() { p.onlyPinned[path] = stampOf(path) }() // once it has its placeholder
+		defer func() { p.seals = append(p.seals, newSeal(path, p.dir)) }() // once it has its placeholder
 	}
 	if !p.rebuilt[filepath.Dir(way.end)] {
 		placeholder, err := holdPlace(way.end)
@@ -152,34 +168,10 @@ func (p *plan) freeze(path string) error {
 	return nil
 }
 
-// A stamp differs after any write to a file, or its replacement. It is zero for a missing file.
-type stamp struct {
-	device, inode uint64
-	changed       unix.Timespec
-}
-
-func stampOf(path string) stamp {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return stamp{}
-	}
-	return stamp{stat.Dev, stat.Ino, stat.Ctim}
-}
-
-// changed lists the frozen files that the command may have written. The kernel
-// drops a pin when the host replaces or removes its file, and a new one takes a moment.
-func (p *plan) changed() (paths []string) {
-	for _, path := range slices.Sorted(maps.Keys(p.onlyPinned)) {
-		if _, err := os.Lstat(path); err == nil && stampOf(path) != p.onlyPinned[path] {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}
-
 func (p *plan) pin(way trail) {
 	for _, step := range way.steps {
 		p.Pins = append(p.Pins, pin{Path: step, ReadOnly: step == way.end})
+		p.onTrail[step] = true
 	}
 }
 

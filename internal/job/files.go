@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/postern-proxy/postern/internal/jail"
 	"github.com/postern-proxy/postern/rules"
 )
@@ -22,10 +24,21 @@ func (j Job) spec() (jail.Spec, error) {
 	if spec.Dir, err = filepath.Abs(j.Dir); err != nil {
 		return spec, err
 	}
-	if spec.ReadOnly, err = binaryPaths(); err != nil {
+	binary, err := binaryPaths()
+	if err != nil {
 		return spec, err
 	}
+	// A new binary that the host installs is the command's to write only where the user could have installed it.
+	for _, path := range binary {
+		if unix.Access(filepath.Dir(path), unix.W_OK) == nil {
+			spec.Frozen = append(spec.Frozen, path)
+		} else {
+			spec.ReadOnly = append(spec.ReadOnly, path)
+		}
+	}
 	spec.ReadOnly = append(spec.ReadOnly, j.ReadOnly...)
+	spec.State, _ = rules.DefaultStateDir() // the same whatever a config says; there may be none
+	spec.Home = os.Getenv("HOME")
 	spec.Hidden, err = hiddenPaths(j.Policy, spec.Dir)
 	return spec, err
 }
@@ -39,7 +52,7 @@ func binaryPaths() ([]string, error) {
 			paths = append(paths, called)
 		}
 	}
-	return paths, err
+	return slices.Compact(paths), err
 }
 
 func hiddenPaths(policy *rules.Policy, dir string) ([]string, error) {

@@ -2,6 +2,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -67,7 +68,7 @@ func (j Job) Run(ctx context.Context) (int, error) {
 // Start starts the command, whose calls are served during Wait.
 func (j Job) Start() (*Running, error) {
 	spec, err := j.spec()
-	if err != nil {
+	if err = cmp.Or(service.CheckSeals(j.Policy), err); err != nil { // before state_dir gets a log
 		return nil, err
 	}
 	r := &Running{job: j, refused: summary{server: j.Stdio != nil}}

@@ -81,6 +81,8 @@ func remedy(r *telemetry.Record) string {
 		return "a person denied it"
 	case r.Refusal == refusal.TargetChanged:
 		return "its target changed after the preview, so it needs a new approval"
+	case r.Route == rules.Observed && r.Key != "": // which is no route that a config can change
+		return "it needs a route with " + r.Key + ", which `postern learn` proposes"
 	case r.RedirectTo != "":
 		return fmt.Sprintf("add %q to redirect_to of the route %q", r.RedirectTo, r.Route)
 	case r.Key != "" && r.Route != "":
@@ -110,9 +112,12 @@ func (s *summary) text(log string) string {
 }
 
 func filesText(r jail.Result) string {
-	return pathsText("could not keep %d of the command's new files or folders", r.Lost) +
-		pathsText("kept %d of the command's new files or folders under another name, as theirs was taken", r.Renamed) +
-		pathsText("warning: %d of the policy's files changed during the run, which can let the command write them; read them before the next run", r.Changed)
+	text := pathsText("could not keep %d of the command's new files or folders", r.Lost) +
+		pathsText("kept %d of the command's new files or folders under another name, as theirs was taken", r.Renamed)
+	if r.Replaced != nil {
+		text += "postern: " + strings.ReplaceAll(r.Replaced.Error(), "\n", "\npostern: ") + "\n"
+	}
+	return text
 }
 
 func pathsText(format string, paths []string) string {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"github.com/postern-proxy/postern/internal/jail"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/internal/tools"
@@ -24,7 +25,16 @@ func readLock(policy *rules.Policy) (*tools.Lock, error) {
 			return nil, err
 		}
 	}
-	return lock, nil
+	return lock, CheckSeals(policy)
+}
+
+// CheckSeals refuses a policy whose files a jailed command may have written. Call it after reading them.
+func CheckSeals(policy *rules.Policy) error {
+	state, err := rules.DefaultStateDir()
+	if err != nil {
+		return nil // no jail of this user's had a place for seals either
+	}
+	return jail.CheckSeals(state, policy.PolicyFiles())
 }
 
 // Gate is the tool gate.

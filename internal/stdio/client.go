@@ -13,6 +13,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/mcp"
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/internal/tools"
 	"github.com/postern-proxy/postern/rules"
 )
@@ -95,7 +96,7 @@ func (s *Server) Serve(ctx context.Context, input io.Reader, output io.Writer) e
 func (s *Server) newClient(output io.Writer) (*client, error) {
 	c := &client{server: s, output: output, lineLimit: largest(s.route).Request, calls: map[any]context.CancelCauseFunc{}}
 	lock, err := tools.ReadLock(s.policy.LockFile())
-	if err != nil {
+	if err = cmp.Or(err, service.CheckSeals(s.policy)); err != nil {
 		return nil, err
 	}
 	if c.catalogue, err = lock.Catalogue(s.route); err != nil {

@@ -3,7 +3,6 @@
 package run
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/postern-proxy/postern/internal/testenv"
@@ -68,66 +67,10 @@ func TestPolicyAndBinaryCannotBeChanged(t *testing.T) {
 	})
 }
 
-func TestConfigIsReadOnlyAgainAfterTheHostReplacesIt(t *testing.T) {
-	eachUser(t, func(_ *testing.T, s *site) {
-		job := s.start(`pause; while test -w postern.yaml; do sleep 0.05; done; cat postern.yaml`,
-			s.config("home/project/postern.yaml", "routes: [{host: api.example.com}]\n")).paused()
-		s.host(`echo saved >new; mv new home/project/postern.yaml`)
-		job.resume().want(0, "saved\n", "changed during the run")
-	})
-}
-
-func TestConfigIsReadOnlyAgainAfterTheHostReplacesItsFolder(t *testing.T) {
-	eachUser(t, func(_ *testing.T, s *site) {
-		s.host(`mkdir home/project/conf`)
-		job := s.start(`pause; while test -w conf/postern.yaml; do sleep 0.05; done; cat conf/postern.yaml`,
-			s.config("home/project/conf/postern.yaml", "routes: []\n")).paused()
-		s.host(`cd home/project; rm -r conf; mkdir conf; echo saved >conf/postern.yaml`)
-		job.resume().want(0, "saved\n")
-	})
-}
-
-func TestAConfigWrittenAfterTheHostRemovedItIsReported(t *testing.T) {
-	eachUser(t, func(t *testing.T, s *site) {
-		config := s.config("home/project/postern.yaml", "routes: []\n")
-		quiet := s.start("touch other", config)
-		quiet.want(0, "")
-		rig.Equal(t, "standard error", strings.Contains(quiet.stderr.String(), "changed"), false)
-		job := s.start(`pause; echo "observe: true" >new; mv new postern.yaml`, config).paused()
-		s.host(`rm home/project/postern.yaml`)
-		job.resume().want(0, "", "changed during the run", "project/postern.yaml")
-	})
-}
-
-func TestNewFilesAreKeptWhenTheirNameIsTaken(t *testing.T) {
-	eachUser(t, func(t *testing.T, s *site) {
-		s.dir = s.home
-		s.host(`cd home; echo work >project/f; echo a >project/rc; ln -s project/rc .rc; ln -s project untouched`)
-		job := s.start(`set -e; mkdir -p .cache/a .planted; echo ours >.cache/a/f; touch .planted/forged
-			mv project/f out; sed -i s/a/b/ .rc; echo closed >closed; chmod 0 closed; pause`).paused()
-		s.host(`cd home; mkdir -p .cache/a; echo theirs >.cache/a/g; echo host >out; ln -s .local/state/postern .planted`)
-		job.resume().want(0, "", "kept 3 of", "home/out.postern-")
-		got := s.host(`cd home; cat .cache/a/* out out.* .rc .rc.* closed; ls -d untouched*; test ! -e .planted/forged`)
-		rig.Equal(t, "the host's files", got, "ours\ntheirs\nhost\nwork\na\nb\nclosed\nuntouched\n")
-	})
-}
-
 func TestTrustFilesAreFoundWithARelativeTempFolder(t *testing.T) {
 	eachUser(t, func(_ *testing.T, s *site) {
 		s.env = []string{"TMPDIR=."}
 		s.start(`cd /; test -s "$SSL_CERT_FILE"`).want(0, "")
-	})
-}
-
-func TestNewFilesInTheHomeFolderAreKept(t *testing.T) {
-	eachUser(t, func(t *testing.T, s *site) {
-		s.dir = s.home
-		s.host(`echo planted >home/.vault-token; echo a >home/old`)
-		s.start(`set -e; test ! -e .vault-token; echo forged >.vault-token; echo b >>old; echo c >new; chmod 600 new
-			mkdir -p .cache/tool .local/share .local/state/postern/forged; echo d >.cache/tool/f; ln -s ../../new .local/share/link
-			cd project; mkdir a b; touch a/f; ln a/f b/f`).want(0, "")
-		got := s.host(`cd home; cat .vault-token old .local/share/link .cache/tool/f; stat -c %a new; test ! -e .local/state/postern/forged`)
-		rig.Equal(t, "the host's files", got, "planted\na\nb\nc\nd\n600\n")
 	})
 }
 

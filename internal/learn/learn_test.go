@@ -110,10 +110,28 @@ func TestPlainHTTPAndPrivateAddressesAreOnlySuggested(t *testing.T) {
 
 func TestLimitsRiseOnlyWhenHitOrNeared(t *testing.T) {
 	propose(t, learn.NoConfig, call("a.test", "GET", `"response_bytes":4194304,"duration_us":15000000`)).has(false, "limits")
-	lines := []string{call("a.test", "GET", `"route":"a.test","duration_us":20000000,"refusal":"request_too_large"`)}
-	once := propose(t, "routes: {host: a.test}", lines...).has(true, "{timeout: 1m, request: 1024MiB}")
+	lines := []string{call("a.test", "GET", `"route":"a.test","duration_us":20000000,"request_bytes":5000000`)}
+	once := propose(t, "routes: {host: a.test}", lines...).has(true, "{timeout: 1m, request: 10MiB}")
 	if twice := propose(t, once.text, lines...); twice.text != once.text {
 		t.Errorf("the same log changed the config again:\n%s", twice.text)
+	}
+}
+
+func TestAStoppedCallGetsRoomForAllThatItDidNotShow(t *testing.T) {
+	const download, redirect = "{timeout: 10m, response: 1024MiB}", `"refusal":"redirect_not_allowed","redirect_to":"cdn.test"`
+	for fields, want := range map[string]string{
+		`"refusal":"request_too_large"`:  "{timeout: 10m, request: 1024MiB}",
+		`"refusal":"response_too_large"`: download,
+		`"refusal":"deadline_exceeded"`:  download,
+		redirect:                         download,
+	} {
+		propose(t, learn.NoConfig, call("a.test", "GET", fields)).has(true, want).has(true, "is a guess")
+	}
+	propose(t, learn.NoConfig, call("a.test", "GET", `"refusal":"redirect_not_allowed"`)).has(false, "limits")
+	for _, route := range propose(t, learn.NoConfig, call("a.test", "GET", redirect), call("cdn.test", "GET")).routes(2).policy.Routes() {
+		if got := route.Limits().Response; got != 1<<30 {
+			t.Errorf("the response limit of %s is %d", route.Name(), got)
+		}
 	}
 }
 

@@ -144,9 +144,13 @@ func (l *Log) record(u *usage, entry *line) {
 	if method, ok := entry.method(); ok {
 		l.insert(&u.methods, method)
 	}
+	u.measure(entry)
+}
+
+func (u *usage) measure(entry *line) {
 	for i, limit := range limits {
-		seen, hit := limit.read(entry)
-		u.demands[i] = demand{max(u.demands[i].seen, min(seen, limit.ceiling)), u.demands[i].hit || hit}
+		seen, unknown := limit.read(entry)
+		u.demands[i] = demand{max(u.demands[i].seen, min(seen, limit.ceiling)), u.demands[i].unknown || unknown}
 	}
 }
 

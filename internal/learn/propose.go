@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/postern-proxy/postern/internal/draft"
+	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -45,6 +46,7 @@ func (l *Log) Propose(base []byte, dir string) (Proposal, error) {
 		return Proposal{}, err
 	}
 	p.config.StopObserving()
+	l.followRedirects()
 	p.amendRoutes()
 	p.addRoutes()
 	if l.overflowed {
@@ -56,6 +58,19 @@ func (l *Log) Propose(base []byte, dir string) (Proposal, error) {
 
 func (p *proposal) note(format string, args ...any) {
 	p.notes = append(p.notes, fmt.Sprintf(format, args...))
+}
+
+// followRedirects passes on what is unknown of a refused redirect to the host that it named.
+// If that host gets a route, the redirected call goes by it, and not under the first route's limits.
+func (l *Log) followRedirects() {
+	for _, from := range slices.Concat(slices.Collect(maps.Values(l.hosts)), slices.Collect(maps.Values(l.routes))) {
+		for _, to := range from.redirects {
+			target, _ := rules.ParseTarget(to, true) // record has parsed it
+			if u := l.hosts[target]; u != nil {
+				u.measure(&line{Refusal: refusal.RedirectNotAllowed, RedirectTo: to})
+			}
+		}
+	}
 }
 
 // routed reports whether the config already decides calls to a host. A second route could get around the first one's rules.

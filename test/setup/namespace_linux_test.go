@@ -62,18 +62,22 @@ func TestAnObservedJobPassesUnderTheLearnedConfig(t *testing.T) {
 	origin.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
 	origin.HandleFunc("/big", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 9<<20)) })
 	origin.Handle("/release", http.RedirectHandler("https://cdn.test/file", http.StatusFound))
-	servePublic(t, lab, origin, "api.test", "files.test", "cdn.test", "other.test")
-	job := func(proxy *rig.Proxy) error {
-		return exec.Command(testenv.Program(t, "curl"), "-q", "--fail", "--fail-early", "--silent", "--location", "--max-time", "30",
-			"--noproxy", "", "--proxy", proxy.Address, "--cacert", proxy.CAFile, "https://api.test/", "https://files.test/release").Run()
+	origin.Handle("/model", http.RedirectHandler("https://cdn.test/big", http.StatusFound))
+	servePublic(t, lab, origin, "api.test", "files.test", "models.test", "cdn.test", "other.test")
+	curl := func(proxy *rig.Proxy, urls ...string) error {
+		return exec.Command(testenv.Program(t, "curl"), append([]string{"-q", "--fail", "--fail-early", "--silent", "--location", "--max-time", "30",
+			"--noproxy", "", "--proxy", proxy.Address, "--cacert", proxy.CAFile}, urls...)...).Run()
 	}
+	job := func(proxy *rig.Proxy) error { return curl(proxy, "https://api.test/", "https://files.test/release") }
+	// Its first and only call stops at the redirect, so the log never sees the large answer behind it.
+	fetchModel := func(proxy *rig.Proxy) error { return curl(proxy, "https://models.test/model") }
 	calls := func(proxy *rig.Proxy) (upload, download rig.Reply) {
 		client := proxy.Client(rig.HTTP2)
 		return client.Call(http.MethodPost, "https://api.test/", strings.NewReader("x")), client.Get("https://files.test/big")
 	}
 
 	observing := lab.Start("observe: true\nroutes: []\n")
-	_ = job(observing) // every other rule is in force, so the redirect may be refused
+	_, _ = job(observing), fetchModel(observing) // every other rule is in force, so the redirect may be refused
 	upload, download := calls(observing)
 	upload.Want(http.StatusOK, "ok")
 	download.WantCut()
@@ -87,10 +91,11 @@ func TestAnObservedJobPassesUnderTheLearnedConfig(t *testing.T) {
 	_, policy, _ := strings.Cut(learned, "observe:")
 	enforcing := lab.Start("observe:" + policy)
 	rig.Check(t, job(enforcing))
+	rig.Check(t, fetchModel(enforcing))
 	upload, download = calls(enforcing)
 	upload.Want(http.StatusOK, "ok")
 	rig.Equal(t, "the download's size", len(download.Text), 9<<20)
-	for _, line := range enforcing.Lines(5) {
+	for _, line := range enforcing.Lines(7) {
 		rig.Equal(t, "the refusal for "+line.Host, line.Refusal, "")
 	}
 	client := enforcing.Client(rig.HTTP1)

@@ -25,9 +25,14 @@ func (r *Room) Take(size Size, caller string, n int) bool {
 
 // Await is Take that waits until the bytes fit, or ctx ends.
 func (r *Room) Await(ctx context.Context, size Size, caller string, n int) error {
+	return r.await(ctx, func() bool { return r.take(size, caller, n) })
+}
+
+// await calls got under the lock, and again whenever bytes come back.
+func (r *Room) await(ctx context.Context, got func() bool) error {
 	for {
 		r.mu.Lock()
-		if r.take(size, caller, n) {
+		if got() {
 			r.mu.Unlock()
 			return nil
 		}
@@ -48,6 +53,10 @@ func (r *Room) Await(ctx context.Context, size Size, caller string, n int) error
 func (r *Room) Give(caller string, n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.give(caller, n)
+}
+
+func (r *Room) give(caller string, n int) {
 	r.add(caller, -n)
 	if r.freed != nil {
 		close(r.freed)

@@ -44,6 +44,7 @@ func appendField(dst []byte, prefix, value string) []byte {
 
 func lineEnd(text []byte) int { return bytes.IndexAny(text, "\r\n") }
 
+// set may keep line.
 func (e *Event) set(line []byte) {
 	field, value, _ := bytes.Cut(line, []byte(":"))
 	value = bytes.TrimPrefix(value, []byte(" "))
@@ -55,12 +56,14 @@ func (e *Event) set(line []byte) {
 	case "retry":
 		e.Retry = string(value)
 	case "data":
-		if e.Data == nil {
-			e.Data = make([]byte, 0, len(value))
-		} else {
-			e.Data = append(e.Data, '\n')
+		switch {
+		case e.Data != nil:
+			e.Data = append(append(e.Data, '\n'), value...)
+		case value == nil:
+			e.Data = []byte{}
+		default:
+			e.Data = value
 		}
-		e.Data = append(e.Data, value...)
 	}
 }
 
@@ -68,6 +71,8 @@ func (e *Event) set(line []byte) {
 type EventReader struct {
 	// OnComment, if set, is called for each comment, which is how a server keeps a quiet stream open.
 	OnComment func()
+	// Hold, if set, is told how much of an event has arrived, before more is read. Its error ends the stream.
+	Hold func(size int) error
 
 	input    *bufio.Reader
 	maxEvent int64
@@ -84,10 +89,8 @@ func NewEventReader(r io.Reader, maxEvent int64) *EventReader {
 // error is io.EOF between events and io.ErrUnexpectedEOF inside one.
 func (r *EventReader) Next() (Event, error) {
 	var event Event
-	var line []byte
 	for room := r.maxEvent; ; {
-		var err error
-		line, err = r.readLine(line[:0], room)
+		line, err := r.readLine(room)
 		begun := event.Data != nil || event.ID != "" || event.Name != "" || event.Retry != ""
 		switch {
 		case errors.Is(err, io.EOF) && (begun || len(line) > 0):
@@ -108,8 +111,13 @@ func (r *EventReader) Next() (Event, error) {
 }
 
 // readLine never looks past a CR for its LF, since that would hold back a whole event.
-func (r *EventReader) readLine(line []byte, room int64) ([]byte, error) {
+func (r *EventReader) readLine(room int64) (line []byte, _ error) {
 	for {
+		if r.Hold != nil {
+			if err := r.Hold(int(r.maxEvent-room) + len(line)); err != nil {
+				return nil, err
+			}
+		}
 		if _, err := r.input.Peek(1); err != nil {
 			return line, err
 		}

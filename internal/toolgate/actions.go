@@ -42,11 +42,14 @@ func (x *exchange) findActions() error {
 			return errArguments(findActions + " takes only query, a string")
 		}
 	}
-	offered, err := x.offered()
+	offered, _, err := x.offered()
 	if err != nil {
 		return err
 	}
 	found := search(offered, arguments.Text("query"))
+	if err := x.makeRoomFor(found, 2); err != nil { // as text and as structured content
+		return err
+	}
 	handles, err := x.issueHandles(found)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package toolgate
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/postern-proxy/postern/internal/mcp"
 	"github.com/postern-proxy/postern/internal/refusal"
@@ -102,9 +103,9 @@ func (x *exchange) checkPin(tool *tools.Tool) error {
 func (x *exchange) checkPinAsWriter(tool *tools.Tool) error {
 	ctx, cancel := x.timed(tool.Limits.Timeout)
 	defer cancel()
-	writer := x.link
+	writer := x.lister()
 	writer.writes = true
-	offered, err := x.listings.compare(ctx, &writer)
+	offered, err := x.listings.compare(ctx, writer)
 	if err == nil && !offered.has(tool) {
 		return errStale()
 	}
@@ -125,9 +126,16 @@ func (x *exchange) send(a action, params mcp.Object) error {
 func (x *exchange) listTools() error {
 	result := mcp.Object{"tools": fixedTools}
 	if x.route.MCP().Expose == rules.Names {
-		offered, err := x.offered()
+		offered, current, err := x.offered()
+		if err == nil {
+			err = x.makeRoomFor(offered, 1)
+		}
 		if err != nil {
 			return err
+		}
+		// The list stands in for the server's, so it comes in the form that the server chose.
+		if current.streamed && strings.Contains(x.r.Header.Get("Accept"), typeEvents) {
+			x.reply.beginEvents()
 		}
 		definitions := make([]any, len(offered))
 		for i, tool := range offered {
@@ -141,15 +149,15 @@ func (x *exchange) listTools() error {
 	return x.answer(result)
 }
 
-// offered returns the pinned tools that the server still offers this caller.
-func (x *exchange) offered() (_ []*tools.Tool, err error) {
-	current := x.listings.recent(x)
+// offered returns the pinned tools that the server still offers this caller, and the listing that says so.
+func (x *exchange) offered() (_ []*tools.Tool, current *listing, err error) {
+	current = x.listings.recent(x)
 	if current == nil {
 		ctx, cancel := x.timed(x.route.Limits().Timeout)
 		defer cancel()
 		if current, err = x.listings.fresh(ctx, x); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(x.catalogue.Tools()), func(tool *tools.Tool) bool { return !current.has(tool) }), nil
+	return slices.DeleteFunc(slices.Clone(x.catalogue.Tools()), func(tool *tools.Tool) bool { return !current.has(tool) }), current, nil
 }

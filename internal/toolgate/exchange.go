@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"io"
 	"net/http"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/mcp"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/store"
@@ -24,7 +24,7 @@ type exchange struct {
 	gate    *Gate
 	store   store.Store
 	r       *http.Request
-	body    io.Reader // r's, counted against the room for held bodies
+	kept    *budget.Lease // for the client's message, and a held write's preview
 	link    link
 	reply   reply
 	message *mcp.Message // nil for GET and DELETE
@@ -38,10 +38,10 @@ type exchange struct {
 }
 
 func newExchange(g *Gate, s *server, w http.ResponseWriter, r *http.Request, c Call) *exchange {
-	keyed, now := c.Grant.Displaces("Authorization"), time.Now()
+	keyed, now, caller := c.Grant.Displaces("Authorization"), time.Now(), c.Grant.Caller().ID()
 	return &exchange{
-		Call: c, server: s, gate: g, store: g.store, r: r, body: r.Body, arrived: now, began: now,
-		link:  link{origin: c.Origin, header: upstreamHeader(r.Header, keyed), keyed: keyed, changed: s.listings.drop},
+		Call: c, server: s, gate: g, store: g.store, r: r, kept: g.calls.Lease(caller), arrived: now, began: now,
+		link:  link{origin: c.Origin, header: upstreamHeader(r.Header, keyed), keyed: keyed, changed: s.listings.drop, room: g.answers.Lease(caller)},
 		reply: reply{w: w, record: c.Record, patience: s.route.Limits().Timeout},
 	}
 }
@@ -107,6 +107,9 @@ func (x *exchange) readMessage() (*mcp.Message, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := x.keep(mcp.Weight(body)); err != nil {
+		return nil, err
+	}
 	m, err := mcp.ParseClient(body)
 	if err != nil {
 		return nil, errMalformed("the body is not one strict JSON-RPC message: " + err.Error())
@@ -120,7 +123,7 @@ func (x *exchange) readBody() ([]byte, error) {
 	}
 	client, timeout := http.NewResponseController(x.reply.w), x.route.Limits().Timeout
 	_ = client.SetReadDeadline(x.began.Add(timeout))
-	body, err := io.ReadAll(io.LimitReader(x.body, x.maxRequest+1))
+	body, err := readWhole(x.r.Body, x.maxRequest, x.keep)
 	x.Record.RequestBytes = int64(len(body))
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):

@@ -37,6 +37,8 @@ type site struct {
 	events []string
 	// state, if set, gives the result or error of each tool that the gate calls for itself.
 	state func() string
+	// answer, if set, gives the body of an event stream, in place of events.
+	answer func(ctx context.Context) io.Reader
 
 	mu       sync.Mutex
 	seen     map[string]int // by method, with "" for the rest
@@ -97,6 +99,8 @@ func (o origin) Send(ctx context.Context, r Request) (*http.Response, error) {
 		body = fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,"result":%s}`, m.ID, cmp.Or(result, o.tools))
 	case o.state != nil && r.Read:
 		body = fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,%s}`, m.ID, o.state())
+	case o.answer != nil:
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {typeEvents}}, Body: io.NopCloser(o.answer(ctx))}, nil
 	case o.events != nil:
 		kind, body = typeEvents, strings.Join(o.events, "\n\n")+"\n\n"
 	}

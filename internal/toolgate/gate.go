@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/postern-proxy/postern/internal/approval"
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/refusal"
 	"github.com/postern-proxy/postern/internal/store"
 	"github.com/postern-proxy/postern/internal/telemetry"
@@ -58,13 +59,15 @@ type Gate struct {
 	first    pins     // for every policy that did not come by Reload
 	reloaded sync.Map // a weak pointer to a policy, to its *pins
 
+	calls, answers *budget.Ledger
+
 	draining context.Context
 	drain    context.CancelFunc
 }
 
 // New returns a Gate that admits the tools pinned in lock. With no desk, it refuses every call that is not a read.
 func New(store store.Store, lock *tools.Lock, desk *approval.Desk) *Gate {
-	g := &Gate{store: store, first: pins{lock: lock}, desk: desk}
+	g := &Gate{store: store, first: pins{lock: lock}, desk: desk, calls: newCallRoom(), answers: newAnswerRoom()}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	return g
 }
@@ -81,12 +84,9 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, c Call) error {
 		return err
 	}
 	x := newExchange(g, server, w, r, c)
+	defer x.kept.Release()
 	defer x.lent.Wait()
-	if g.desk != nil {
-		body := g.desk.Admit(c.Grant.Caller().ID(), r.Body)
-		defer body.Close()
-		x.body = body
-	}
+	defer x.link.room.Release() // first, as a listing may be waiting for this room
 	err = x.conclude(x.serve())
 	if x.triesToWrite() {
 		x.Record.Write.Caller = x.Grant.Caller().ID()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/mcp"
 	"github.com/postern-proxy/postern/rules"
 )
@@ -33,14 +34,36 @@ type incoming struct {
 	lastEvent  string // where the stream could be resumed
 	awaited    string // the id of the gate's own request
 	declined   int
+	base       int // what the link's room held before, such as the earlier pages of a list
+	// patience, on a stream with no deadline, is how long one large message may keep its room.
+	patience time.Duration
+	overdue  *time.Timer
 }
 
 func newIncoming(ctx context.Context, cancel context.CancelFunc, l *link, response *http.Response, maxMessage int64) *incoming {
-	in := &incoming{ctx: ctx, cancel: cancel, link: l, response: response, maxMessage: maxMessage}
+	in := &incoming{ctx: ctx, cancel: cancel, link: l, response: response, maxMessage: maxMessage, base: l.room.Size()}
 	if kind, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";"); strings.EqualFold(strings.TrimSpace(kind), typeEvents) {
 		in.events = mcp.NewEventReader(response.Body, maxMessage)
+		in.events.Hold = func(size int) error { return in.hold(mcp.TextWeight(size)) }
 	}
 	return in
+}
+
+// hold waits for room for the message at hand. The last one keeps its room until the link's owner releases it.
+func (in *incoming) hold(weight int) error {
+	if weight < budget.Small {
+		in.stopClock()
+	} else if in.patience > 0 && in.overdue == nil {
+		in.overdue = time.AfterFunc(in.patience, in.cancel)
+	}
+	return in.link.room.Await(in.ctx, in.base+weight)
+}
+
+func (in *incoming) stopClock() {
+	if in.overdue != nil {
+		in.overdue.Stop()
+		in.overdue = nil
+	}
 }
 
 // next returns an event, with no message if it only marks a place in the stream. A clean end is io.EOF.
@@ -50,14 +73,16 @@ func (in *incoming) next() (mcp.Event, *mcp.Message, error) {
 		return event, nil, err
 	}
 	in.size += int64(len(event.Data))
-	in.lastEvent = cmp.Or(event.ID, in.lastEvent)
+	if in.awaited != "" { // a listening stream would keep it for good
+		in.lastEvent = cmp.Or(event.ID, in.lastEvent)
+	}
 	place := mcp.Event{ID: event.ID, Retry: event.Retry}
 	if len(bytes.TrimSpace(event.Data)) == 0 || event.Name != "" && event.Name != "message" {
 		return place, nil, nil
 	}
 	m, err := in.parse(event.Data)
 	if err != nil {
-		return place, nil, errBrokeOff("the server's message is not strict JSON-RPC")
+		return place, nil, err
 	}
 	if m.Method == toolsChanged && in.link.changed != nil {
 		in.link.changed()
@@ -67,9 +92,22 @@ func (in *incoming) next() (mcp.Event, *mcp.Message, error) {
 
 func (in *incoming) parse(data []byte) (*mcp.Message, error) {
 	if in.link.listing != nil && in.awaited != "" {
-		return in.link.listing.parse(data, in.awaited)
+		in.link.listing.streamed = in.events != nil
+		return in.link.listing.parse(data, in.awaited, in.parseAfresh)
 	}
-	return mcp.ParseServer(data)
+	return in.parseAfresh(data)
+}
+
+func (in *incoming) parseAfresh(data []byte) (*mcp.Message, error) {
+	// An event's other fields may outweigh its data.
+	if err := in.hold(max(mcp.Weight(data), in.link.room.Size()-in.base)); err != nil {
+		return nil, err
+	}
+	m, err := mcp.ParseServer(data)
+	if err != nil {
+		return nil, errBrokeOff("the server's message is not strict JSON-RPC")
+	}
+	return m, nil
 }
 
 func (in *incoming) read() (event mcp.Event, err error) {
@@ -80,7 +118,7 @@ func (in *incoming) read() (event mcp.Event, err error) {
 		}
 		return event, err
 	}
-	event.Data, err = io.ReadAll(io.LimitReader(in.response.Body, in.maxMessage+1))
+	event.Data, err = readWhole(in.response.Body, in.maxMessage, in.hold)
 	switch {
 	case int64(len(event.Data)) > in.maxMessage:
 		return event, errResponseTooLarge(in.maxMessage)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/mcp"
 	"github.com/postern-proxy/postern/rules"
 )
@@ -41,11 +42,12 @@ func upstreamHeader(from http.Header, keyed bool) http.Header {
 type link struct {
 	origin  Origin
 	header  http.Header
-	meta    mcp.Object  // what a stateless client says of itself
-	keyed   bool        // Postern holds the credential
-	writes  bool        // every request carries the write credential
-	changed func()      // called when the server announces that its tools changed
-	listing *listReader // set in a copy that only lists tools
+	meta    mcp.Object    // what a stateless client says of itself
+	keyed   bool          // Postern holds the credential
+	writes  bool          // every request carries the write credential
+	changed func()        // called when the server announces that its tools changed
+	room    *budget.Lease // for the server's messages
+	listing *listReader   // set in a copy that only lists tools
 }
 
 func (l *link) stateless() bool {

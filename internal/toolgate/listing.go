@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/postern-proxy/postern/internal/batch"
+	"github.com/postern-proxy/postern/internal/budget"
 	"github.com/postern-proxy/postern/internal/mcp"
 	"github.com/postern-proxy/postern/internal/tools"
 	"github.com/postern-proxy/postern/rules"
@@ -23,6 +24,7 @@ type listing struct {
 	unchanged map[*tools.Tool]bool
 	started   time.Time
 	epoch     uint64
+	streamed  bool // the server answered with events
 }
 
 func (l *listing) has(tool *tools.Tool) bool { return l != nil && l.unchanged[tool] }
@@ -119,22 +121,35 @@ func (l *listings) fetch(ctx context.Context, who viewer) (*listing, error) {
 		return nil, context.Canceled
 	}
 	defer lender.lent.Done()
-	current, err := l.compare(ctx, &lender.link)
+	current, err := l.compare(ctx, lender.lister())
 	if err == nil {
 		l.keep(who, current)
 	}
 	return current, err
 }
 
+// lister returns a copy of the call's link with room of its own, since a listing can outlast the call's interest in it.
+func (x *exchange) lister() link {
+	lister := x.link
+	lister.room = x.link.room.Sibling()
+	return lister
+}
+
 // compare lists the server's tools, and holds them against their pins.
-func (l *listings) compare(ctx context.Context, server *link) (*listing, error) {
+func (l *listings) compare(ctx context.Context, lister link) (*listing, error) {
+	defer lister.room.Release()
 	current := &listing{unchanged: map[*tools.Tool]bool{}, started: time.Now(), epoch: l.epoch.Load()}
-	reader, lister := &listReader{earlier: l.compared.Load()}, *server
+	reader := &listReader{earlier: l.compared.Load()}
 	lister.listing = reader
 	definitions, err := lister.list(ctx, l.route.Limits())
+	// The error outlasts the room, and goes to every call that waited.
+	if rejected, ok := errors.AsType[*rejection](err); ok && len(mcp.Append(nil, rejected.detail)) > budget.Small {
+		rejected.detail = rpcError(codeInternal, "the server answered tools/list with an error that is too long to pass on")
+	}
 	if err != nil {
 		return nil, err
 	}
+	current.streamed = reader.streamed
 	if reader.repeated {
 		current.unchanged = reader.earlier.unchanged
 		return current, nil

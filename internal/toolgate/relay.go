@@ -30,6 +30,8 @@ func (x *exchange) listen(r Request) error {
 	if err != nil {
 		return blame(ctx, err)
 	}
+	in.patience = x.route.Limits().Timeout
+	defer in.stopClock()
 	if in.events != nil {
 		x.reply.beginEvents() // the first may be hours away
 	} else if x.message == nil {

@@ -21,11 +21,12 @@ type comparedList struct {
 type listReader struct {
 	earlier  *comparedList
 	repeated bool
+	streamed bool
 	pages    int
 	digest   *answerDigest // of the only page
 }
 
-func (r *listReader) parse(data []byte, id string) (*mcp.Message, error) {
+func (r *listReader) parse(data []byte, id string, afresh func([]byte) (*mcp.Message, error)) (*mcp.Message, error) {
 	var digest *answerDigest
 	if r.pages == 0 {
 		digest = digestAround(data, id)
@@ -34,7 +35,7 @@ func (r *listReader) parse(data []byte, id string) (*mcp.Message, error) {
 		r.repeated = true
 		return &mcp.Message{ID: id, Result: mcp.Object{"tools": []any{}}}, nil
 	}
-	m, err := mcp.ParseServer(data)
+	m, err := afresh(data)
 	if err == nil && answers(m, id) {
 		r.pages++
 		r.digest = digest

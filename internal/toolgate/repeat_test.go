@@ -3,6 +3,8 @@ package toolgate
 import (
 	"strings"
 	"testing"
+
+	"github.com/postern-proxy/postern/internal/mcp"
 )
 
 func TestOnlyTheSameOnePageListSkipsTheComparison(t *testing.T) {
@@ -25,7 +27,7 @@ func TestOnlyTheSameOnePageListSkipsTheComparison(t *testing.T) {
 	} {
 		read := func(r *listReader, id string, pages []string) {
 			for _, page := range pages {
-				if _, err := r.parse([]byte(strings.Replace(page, "ID", id, 1)), id); err != nil {
+				if _, err := r.parse([]byte(strings.Replace(page, "ID", id, 1)), id, mcp.ParseServer); err != nil {
 					t.Fatal(name, err)
 				}
 			}

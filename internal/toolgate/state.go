@@ -36,6 +36,7 @@ func (x *exchange) readState(a action) (state, error) {
 	if err := x.checkPin(read.tool); err != nil {
 		return state{}, err
 	}
+	defer x.link.room.Release()
 	result, err := x.askTool(read)
 	if err != nil {
 		return state{}, err

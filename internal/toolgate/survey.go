@@ -38,8 +38,9 @@ func survey(ctx context.Context, origin Origin, route *rules.Route, stateless bo
 	capabilities := map[string]any{"elicitation": map[string]any{}, "sampling": map[string]any{}, "roots": map[string]any{}}
 	narrowClient(route.MCP(), capabilities)
 
+	room := newAnswerRoom().Lease("") // a survey is alone in its process
 	l := &link{
-		origin: origin, header: http.Header{headerVersion: {firstStateless}},
+		origin: origin, room: room, header: http.Header{headerVersion: {firstStateless}},
 		meta: mcp.Object{metaVersion: firstStateless, metaClient: client, metaCapabilities: capabilities},
 	}
 	var hello outcome
@@ -48,7 +49,7 @@ func survey(ctx context.Context, origin Origin, route *rules.Route, stateless bo
 	}
 	versions, _ := hello.result["supportedVersions"].([]any)
 	if _, rejected := errors.AsType[*rejection](err); rejected || err == nil && !slices.Contains(versions, any(firstStateless)) {
-		l = &link{origin: origin, header: http.Header{}}
+		l = &link{origin: origin, room: room, header: http.Header{}}
 		defer l.endSession(context.WithoutCancel(ctx), limits)
 		hello, err = l.initialize(ctx, mcp.Object{"protocolVersion": lastWithSessions, "clientInfo": client, "capabilities": capabilities}, limits)
 	}

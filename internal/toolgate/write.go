@@ -38,6 +38,11 @@ func (x *exchange) write(a action) error {
 	if err != nil {
 		return err
 	}
+	if before := state.preview.Before; before != nil {
+		if err := x.keep(x.kept.Size() + len(*before)); err != nil {
+			return err
+		}
+	}
 	ticket, err := x.hold(x.approvalRequest(a, state))
 	if err != nil {
 		return err
@@ -134,6 +139,7 @@ func (x *exchange) noteAnswer(m *mcp.Message) error {
 
 // finish reads the target again for the history, even if the client has gone.
 func (x *exchange) finish() {
+	x.link.room.Release()
 	x.r, x.began = x.r.WithContext(context.WithoutCancel(x.r.Context())), time.Now()
 	after, _ := x.readState(x.sent.action) // the history then has no diff
 	x.sent.run.Finish(x.r.Context(), cmp.Or(string(x.Record.Refusal), x.sent.result, "no answer"), after.preview.Before)

@@ -55,6 +55,7 @@ type Tool struct {
 	Class rules.Risk
 	// Definition holds the pinned fields only.
 	Definition mcp.Object
+	Size       int // of Definition, as JSON
 	Limits     rules.Limits
 	Rule       rules.ToolRule
 
@@ -67,6 +68,7 @@ func NewTool(route *rules.Route, definition mcp.Object) *Tool {
 	if rule, ok := route.MCP().Overrides[t.Name]; ok {
 		t.Rule, t.Limits = rule, rule.Limits
 	}
+	t.Size = len(mcp.Append(nil, t.Definition))
 	t.Class = cmp.Or(t.Rule.Class, Classify(definition))
 	t.schemas = sync.OnceValues(t.compile)
 	return t

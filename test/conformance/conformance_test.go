@@ -28,11 +28,6 @@ import (
 
 const suitePackage = "@modelcontextprotocol/conformance"
 
-// deliberate holds the scored checks that a rule of the gate fails, with the rule.
-var deliberate = map[string]string{
-	"server-sse-multiple-streams/server-sse-streams-functional": "the gate answers tools/list itself, as JSON, so the check has no stream to score",
-}
-
 func TestTheGatePassesWhatTheServerPassesDirectly(t *testing.T) {
 	s := suite{node: testenv.ProgramApart(t, "node22", "node"), dir: filepath.Join(testenv.NodeModules(t, suitePackage), suitePackage)}
 	program := filepath.Join(t.TempDir(), "everything-server")
@@ -50,15 +45,10 @@ func TestTheGatePassesWhatTheServerPassesDirectly(t *testing.T) {
 					continue
 				}
 				passed++
-				switch rule, through := deliberate[name], gated[name]; {
-				case through.Status == "SUCCESS" && rule == "":
+				if through := gated[name]; through.Status == "SUCCESS" {
 					kept++
-				case through.Status == "SUCCESS":
-					t.Errorf("%s passes, but is listed as failing", name)
-				case rule == "":
+				} else {
 					t.Errorf("%s: %s %s", name, through.Status, through.ErrorMessage)
-				default:
-					t.Logf("%s fails by design: %s", name, rule)
 				}
 			}
 			t.Logf("%d scored checks pass directly, and %d of them through the gate", passed, kept)

@@ -4,7 +4,6 @@ package endurance
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -15,8 +14,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/postern-proxy/postern/internal/refusal"
-	"github.com/postern-proxy/postern/test/gate"
 	"github.com/postern-proxy/postern/test/rig"
 )
 
@@ -65,31 +62,4 @@ func TestManyCompressionBombsAtOnce(t *testing.T) {
 			s.wantBase(bombs)
 		})
 	}
-}
-
-func TestManyLargeToolCallsAtOnce(t *testing.T) {
-	notes := gate.NewSite(t, gate.Dialect{Revision: gate.Stateless, JSON: true})
-	notes.Server.Offer(gate.Tool("get_note", true))
-	calm := notes.Lab.Origin("calm.example.com", nil)
-	s := watch(t, notes.Start(gate.Config{After: calm.Route()}).Proxy, calm)
-	const size = 7 * mib
-	call := head("POST", notes.Origin.Host, "/mcp") + fmt.Sprintf("Content-Type: application/json\r\nContent-Length: %d\r\n\r\n", size+1) +
-		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + strings.Repeat("a", size-100)
-	body := []byte(call)
-	crowd := s.crowd(4)
-	crowd.each(120, func(i int) error {
-		conn, err := crowd.secure(i, notes.Origin.Host, "")
-		if err == nil {
-			_, _ = conn.Write(body) // it fails for those that are refused, and the others never end
-		}
-		return err
-	})
-	rig.Equal(t, "some were refused", s.Metric("postern_refusals_total", string(refusal.RateLimited)) > 0, true)
-	client := s.bystander(rig.HTTP1)
-	agent := notes.Connect(client, nil)
-	agent.Read(agent.Handle("get_note"), `{"id":"1"}`).Want(`get_note {"id":"1"}`)
-	rig.Check(t, agent.Session.Close())
-	client.HTTP.CloseIdleConnections()
-	crowd.leave()
-	s.wantBase(0)
 }

@@ -69,8 +69,8 @@ func Classify(definition mcp.Object) rules.Risk {
 	if len(parts) == 0 || !plainName.MatchString(name) {
 		return rules.Unknown
 	}
-	if namesRead(parts) {
-		if readOnly {
+	if named := namesRead(parts); named != noRead {
+		if readOnly && named.borneOut(parts, definition.Text("description")) {
 			return rules.Read
 		}
 		return rules.Unknown
@@ -93,25 +93,6 @@ func Words(name string) []string {
 
 func writes(word string) bool {
 	return otherWriteVerbs[word] || publishVerbs[word] || financialVerbs[word]
-}
-
-func namesRead(name []string) bool {
-	for i, word := range name {
-		if writes(word) && (i == 0 || !alsoNouns[word] || conjunctions[name[i-1]]) {
-			return false
-		}
-	}
-	first, last := name[0], name[len(name)-1]
-	if readVerbs[first] || readWords[first] {
-		return true
-	}
-	// Many servers put their own name or a group's before the leading verb, as in tracker_get_user and tracker_update_status.
-	if i := slices.IndexFunc(name, func(word string) bool { return readVerbs[word] || writes(word) }); i == 1 || i == 2 {
-		if readVerbs[name[i]] || i == 1 && len(name) > 2 {
-			return readVerbs[name[i]]
-		}
-	}
-	return readVerbs[last] || readWords[last]
 }
 
 func writeClass(name []string) rules.Risk {

@@ -22,7 +22,7 @@ func TestNamesDecideAndAnnotationsOnlyRaise(t *testing.T) {
 		class rules.Risk
 		names string
 	}{
-		{readOnly, rules.Read, "get_commit issue_read listDeletedItems API-get-user git_status pull_request_read get_release_by_tag crm-batch-read-objects"},
+		{readOnly, rules.Read, "get_commit issue_read listDeletedItems git_status pull_request_read get_release_by_tag"},
 		{readOnly, rules.Destructive, "delete_note getAndPurge APIDelete list.revoke DROP_TABLE get2delete"},
 		{readOnly, rules.ReversibleWrite, "mark_notes_read notes_mark_read get_or_create_user find_and_replace set_status ci_update_status get_and_run rebuild_search_index crm_batch_mark_read"},
 		{readOnly, rules.Unknown, "frobnicate target _ get_d\u0435lete get\u200b_note"},
@@ -40,6 +40,41 @@ func TestNamesDecideAndAnnotationsOnlyRaise(t *testing.T) {
 			if got := tools.Classify(object(t, `{"name":"`+name+`","annotations":`+c.hints+`}`)); got != c.class {
 				t.Errorf("%+q with %s is %s, want %s", name, c.hints, got, c.class)
 			}
+		}
+	}
+}
+
+func TestAWriteThatClaimsToBeReadOnlyIsNoReadByAnAmbiguousName(t *testing.T) {
+	for _, c := range []struct {
+		name, description string
+		read              bool
+	}{
+		{"API-get-user", "Notes | Retrieve a user", true},
+		{"crm-batch-read-objects", "\n Purpose:\n 1. This tool retrieves objects", true},
+		{"crm_search_notes", "Searches the notes.", true},
+		{"crm_search_notes", "", false},
+		{"crm_search_feedback", "Rate an earlier search. Returns an id.", false},
+		{"reorder_list_items", "Reorder list items.", false},
+		{"resend_get_request", "Sends it again.", false},
+		{"crm_list_update", "", false},
+		{"status_update", "", false},
+		{"metadata_set", "", false},
+		{"show_status_update", "Shows one update.", true},
+		{"get_status_update", "", true},
+		{"log_time", "Log time on an issue.", false},
+		{"log_entries", "Returns the entries.", true},
+		{"snapshot_volume", "Snapshot a volume.", false},
+		{"check_in", "Check in for a flight.", false},
+		{"check_health", "Check the health.", true},
+		{"empty_list", "Empties the list.", false},
+		{"duplicate_view", "Duplicates a view.", false},
+		{"notes_list", "All the notes.", true},
+		{"query_database", "Execute any SQL.", false},
+		{"list_users", "This tool deletes idle users, and lists the rest.", false},
+	} {
+		definition := mcp.Object{"name": c.name, "description": c.description, "annotations": map[string]any{"readOnlyHint": true}}
+		if got := tools.Classify(definition); (got == rules.Read) != c.read {
+			t.Errorf("%s, described as %q, is %s", c.name, c.description, got)
 		}
 	}
 }

@@ -64,7 +64,9 @@ func (s schemas) check(args map[string]any) error {
 		refused.Key = overridesKey
 		return refused
 	}
-	return nil
+	// Where the tool takes any field, one in another case would slip past the operator's schema.
+	work.narrowing = true
+	return work.checkDeclared([]*jsonschema.Schema{s.narrow}, args, nil)
 }
 
 func invalid(cause, what string) *refusal.Error {

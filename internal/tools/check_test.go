@@ -195,3 +195,11 @@ func TestHostileInputCostsBoundedWork(t *testing.T) {
 		}
 	}
 }
+
+func TestANarrowedFieldCannotBeSentInAnotherCase(t *testing.T) {
+	open := tool(t, `{"additionalProperties":true,"properties":{"options":{"type":"object"}}}`,
+		"schema: {properties: {owner: {const: acme}, options: {properties: {force: false}}}}")
+	want(t, open, `{"owner":"acme","other":1,"options":{"depth":1}}`, "")
+	want(t, open, `{"Owner":"evil"}`, "undeclared field")
+	want(t, open, `{"options":{"Force":true}}`, "undeclared field")
+}

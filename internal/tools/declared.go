@@ -55,7 +55,7 @@ func (m *meter) appendItems(to, holding []*jsonschema.Schema, index int, item an
 
 func (m *meter) checkFields(holding []*jsonschema.Schema, object map[string]any, path []string) error {
 	freeForm := len(path) > 0 && !slices.ContainsFunc(holding, namesFields)
-	open := freeForm || slices.ContainsFunc(holding, takesMoreFields)
+	open := m.narrowing || freeForm || slices.ContainsFunc(holding, takesMoreFields)
 	var fields []*jsonschema.Schema
 	for name, value := range object {
 		fields = fields[:0]

@@ -12,7 +12,11 @@ const (
 
 // A meter bounds validation, which the library cannot interrupt, by walking
 // ahead of it. A few nested anyOf are enough to take exponential time.
-type meter struct{ left, nesting int }
+type meter struct {
+	left, nesting int
+	// narrowing is set for the operator's schema, which need not declare every field.
+	narrowing bool
+}
 
 func (m *meter) spend(steps int) bool {
 	m.left -= steps

@@ -110,8 +110,8 @@ func TestPlainHTTPAndPrivateAddressesAreOnlySuggested(t *testing.T) {
 
 func TestLimitsRiseOnlyWhenHitOrNeared(t *testing.T) {
 	propose(t, learn.NoConfig, call("a.test", "GET", `"response_bytes":4194304,"duration_us":15000000`)).has(false, "limits")
-	lines := []string{call("a.test", "GET", `"route":"a.test","duration_us":20000000,"request_bytes":5000000`)}
-	once := propose(t, "routes: {host: a.test}", lines...).has(true, "{timeout: 1m, request: 10MiB}")
+	lines := []string{call("a.test", "GET", `"route":"a.test","duration_us":20000000,"request_bytes":5000000,"response_bytes":6291456`)}
+	once := propose(t, "routes: {host: a.test}", lines...).has(true, "{timeout: 1m, request: 10MiB, response: 12MiB}")
 	if twice := propose(t, once.text, lines...); twice.text != once.text {
 		t.Errorf("the same log changed the config again:\n%s", twice.text)
 	}

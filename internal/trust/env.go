@@ -47,6 +47,7 @@ func Env(dir string) []Variable {
 		{"NODE_EXTRA_CA_CERTS", ca}, // these two add to the client's own roots
 		{"DENO_CERT", ca},
 		{"UV_NATIVE_TLS", "true"},
+		{"UV_SYSTEM_CERTS", "true"}, // its new name, without which uv warns of the old
 		{"WGETRC", filepath.Join(dir, wgetFile)},
 		{"JAVA_TOOL_OPTIONS", "-Djavax.net.ssl.trustStore=" + store + " -Djavax.net.ssl.trustStoreType=PKCS12"},
 	}

@@ -67,6 +67,7 @@ func hostOf(target rules.Target) string {
 }
 
 func remedy(r *telemetry.Record) string {
+	ofEntry := strings.HasPrefix(r.Key, "routes[]") || strings.HasPrefix(r.Key, "servers[]")
 	switch {
 	case r.Refusal == refusal.HostNotAllowed && r.Target != (rules.Target{}):
 		if preset, ok := rules.PresetFor(hostOf(r.Target)); ok {
@@ -81,11 +82,11 @@ func remedy(r *telemetry.Record) string {
 		return "a person denied it"
 	case r.Refusal == refusal.TargetChanged:
 		return "its target changed after the preview, so it needs a new approval"
-	case r.Route == rules.Observed && r.Key != "": // which is no route that a config can change
-		return "it needs a route with " + r.Key + ", which `postern learn` proposes"
+	case r.Route == rules.Observed && ofEntry: // which is no route that a config can change
+		return "it needs a route with " + r.Key + ": see `postern learn`"
 	case r.RedirectTo != "":
 		return fmt.Sprintf("add %q to redirect_to of the route %q", r.RedirectTo, r.Route)
-	case r.Key != "" && r.Route != "":
+	case ofEntry && r.Route != "":
 		return fmt.Sprintf("see the config key %s of the route %q", r.Key, r.Route)
 	case r.Key != "":
 		return "see the config key " + r.Key

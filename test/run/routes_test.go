@@ -21,7 +21,7 @@ func TestObserveSaysHowToLearnFromItsLog(t *testing.T) {
 	testenv.Program(t, "curl")
 	eachUser(t, func(_ *testing.T, s *site) {
 		s.start("curl -so /dev/null "+s.Origin("new.example.com", nil).URL, s.config("postern.yaml", "routes: []"), "--observe", "--log=calls").
-			want(0, "", "postern learn "+s.dir+"/calls")
+			want(0, "", "postern learn "+s.dir+"/calls", "it needs a route with routes[].addresses")
 		s.host(`bin/postern learn home/project/calls | grep 'host: new.example.com'`)
 	})
 }

@@ -21,7 +21,12 @@ import (
 // The jail's command is Postern itself, which checks the digests and then becomes
 // the server. So it hashes the files that the server will see, once they are read-only.
 
-const checkerName = "postern-pinned"
+const (
+	checkerName = "postern-pinned"
+	maxChecks   = 10
+)
+
+var errMoving = errors.New("changed while it was being checked")
 
 // checkerArgs is the command line that checks a server and runs it.
 func checkerArgs(server *rules.Server) []string {
@@ -51,6 +56,10 @@ func init() {
 	}
 	command := os.Args[3:]
 	program, err := checkFiles(os.Args[2], command[0])
+	// Another jail that starts meanwhile may link a file, which looks like a change.
+	for checks := 1; errors.Is(err, errMoving) && checks < maxChecks; checks++ {
+		program, err = checkFiles(os.Args[2], command[0])
+	}
 	if err != nil {
 		fmt.Println(strings.ReplaceAll(err.Error(), "\n", " "))
 		os.Exit(1)
@@ -85,7 +94,7 @@ func checkFiles(pins, program string) (*checkedFile, error) {
 	for path, file := range files {
 		var now unix.Stat_t
 		if was := file.status; unix.Stat(path, &now) != nil || now.Dev != was.Dev || now.Ino != was.Ino || now.Ctim != was.Ctim {
-			return nil, fmt.Errorf("%q changed while it was being checked", path)
+			return nil, fmt.Errorf("%q %w", path, errMoving)
 		}
 	}
 	if files[program] == nil {

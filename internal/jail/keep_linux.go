@@ -66,7 +66,8 @@ func (p *plan) keepFolder(f folder, from *os.Root, result *Result) {
 		if c.to == nil && os.MkdirAll(f.Path, 0o700) == nil {
 			c.to, _ = os.OpenRoot(f.Path)
 		}
-		if c.to == nil || !(old.Linked && p.Shelf.settle(c, path)) && c.entry(e.Name()) != nil {
+		kept := c.to != nil && (old.Linked && p.Shelf.settle(c, path) || c.entry(e.Name()) == nil)
+		if !kept {
 			result.Lost = append(result.Lost, path)
 		}
 	}

@@ -66,7 +66,8 @@ func changeTime(info fs.FileInfo) time.Time {
 func (s shelf) unchangedSince(path string, then time.Time) bool {
 	original, _ := os.Lstat(s.originals[path]) // SameFile is false for nil
 	now, _ := os.Lstat(path)
-	return os.SameFile(original, now) && !(now.ModTime().After(then) && now.ModTime().Before(time.Now()))
+	// A date in the future was set, and not left by a write.
+	return os.SameFile(original, now) && (!now.ModTime().After(then) || now.ModTime().After(time.Now()))
 }
 
 // settle takes what is now under a linked name to the host. It is false if the host has other work there, and both must be kept.

@@ -76,7 +76,7 @@ func compare(route *rules.Route, pins tools.Pins, offer toolgate.Offer) Server {
 		name := definition.Text("name")
 		offered[name] = append(offered[name], definition)
 	}
-	server.Warnings = strayOverrides(route, offered)
+	server.Warnings = strayOverrides(route, offered, "of this server")
 	maps.DeleteFunc(offered, func(name string, _ []mcp.Object) bool { return !route.MCP().Allows(name) })
 	for _, name := range slices.Sorted(maps.Keys(offered)) {
 		if change, differs := toolChange(route, pins.Tools[name], offered[name]); differs {
@@ -149,11 +149,11 @@ func obstacle(tool *tools.Tool, listed int) string {
 }
 
 // strayOverrides finds settings that do nothing. A misspelt one leaves a tool wider than the operator thinks.
-func strayOverrides(route *rules.Route, offered map[string][]mcp.Object) []string {
+func strayOverrides(route *rules.Route, offered map[string][]mcp.Object, which string) []string {
 	var warnings []string
 	for name, rule := range route.MCP().Overrides {
 		if offered[name] == nil {
-			warnings = append(warnings, fmt.Sprintf("the override %+q names no tool of this server", name))
+			warnings = append(warnings, fmt.Sprintf("the override %+q names no tool %s", name, which))
 			continue
 		}
 		for _, field := range tools.NewTool(route, offered[name][0]).StrayFields() {

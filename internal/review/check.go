@@ -37,7 +37,7 @@ func Check(policy *rules.Policy) (warnings []string, err error) {
 		for name, definition := range pinned {
 			offered[name] = []mcp.Object{definition}
 		}
-		for _, warning := range strayOverrides(route, offered) {
+		for _, warning := range strayOverrides(route, offered, "that is pinned") {
 			warnings = append(warnings, route.Name()+": "+warning)
 		}
 	}

@@ -31,6 +31,8 @@ type site struct {
 	gate   *Gate
 	policy *rules.Policy
 	tools  string
+	// streamsLists has listings come as events.
+	streamsLists bool
 	// list, if set, runs before each listing is answered, and may give the result.
 	list func(cursor string) string
 	// events, if set, are the stream that answers anything else.
@@ -97,6 +99,9 @@ func (o origin) Send(ctx context.Context, r Request) (*http.Response, error) {
 			result = o.list(m.Params.Text("cursor"))
 		}
 		body = fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,"result":%s}`, m.ID, cmp.Or(result, o.tools))
+		if o.streamsLists {
+			kind, body = typeEvents, "data: "+body+"\n\n"
+		}
 	case o.state != nil && r.Read:
 		body = fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,%s}`, m.ID, o.state())
 	case o.answer != nil:

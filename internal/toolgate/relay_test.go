@@ -16,6 +16,21 @@ func TestKeepAlivesPassWithoutTheirText(t *testing.T) {
 	wantText(t, got, `"ran"`)
 }
 
+func TestAListIsAStreamOnlyIfTheServersWasAndTheClientTakesOne(t *testing.T) {
+	const both = typeJSON + ", " + typeEvents
+	for _, c := range []struct {
+		accept         string
+		streamed, want bool
+	}{{both, true, true}, {both, false, false}, {typeJSON, true, false}} {
+		s := newSite(t, "")
+		s.streamsLists = c.streamed
+		got := s.send(t.Context(), `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, http.Header{"Accept": {c.accept}})
+		if wantText(t, got, `"get_0"`); strings.HasPrefix(got, "event: message\n") != c.want {
+			t.Errorf("%+v: got %.40q", c, got)
+		}
+	}
+}
+
 func TestALateAnswerKeepsItsToolsLimit(t *testing.T) {
 	s := newSite(t, "overrides: {get_0: {limits: {response: 1KiB}}}")
 	s.events = []string{"id: 7\ndata:"}

@@ -84,12 +84,11 @@ func (in *input) next(p []byte) (n int, err error) {
 		return n, nil
 	}
 	n, in.err = in.conn.Read(p)
-	// TLS gives one record a read. Those that have already arrived whole need no waiting.
-	if len(p) > maxRecord {
-		socket, bulk := socketOf(in.conn).(bulkSocket)
-		for bulk && in.err == nil && n < len(p) && socket.Buffered() >= maxRecord {
+	// TLS gives one record a read. Those that have arrived with it can leave with it.
+	if len(p) > maxRecord && in.err == nil {
+		if socket, bulk := socketOf(in.conn).(bulkSocket); bulk {
 			var more int
-			more, in.err = in.conn.Read(p[n:])
+			more, in.err = socket.Fill(in.conn, p[n:])
 			n += more
 		}
 	}

@@ -73,7 +73,7 @@ func socketSilent(conn net.Conn) (silent, known bool) {
 
 // bulkSocket is a socket that moves several TLS records in one system call.
 type bulkSocket interface {
-	Buffered() int
+	Fill(layer io.Reader, p []byte) (int, error)
 	Cork()
 	Uncork() error
 }

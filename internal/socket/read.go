@@ -1,13 +1,14 @@
 package socket
 
 import (
+	"errors"
 	"io"
 	"sync"
 	"syscall"
 )
 
-// bulkRead is the size of a read that suggests more is waiting.
-const bulkRead = 8 << 10
+// bulkSize is the size of a read or write that suggests more will follow.
+const bulkSize = 8 << 10
 
 type reader struct {
 	mu   sync.Mutex
@@ -18,9 +19,10 @@ type reader struct {
 	n     int
 	errno syscall.Errno
 
-	bulk   bool
-	buffer *buffer
-	ahead  []byte // in buffer
+	bulk    bool
+	hurried bool // a read fails rather than waits
+	buffer  *buffer
+	ahead   []byte // in buffer
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
@@ -52,11 +54,28 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Buffered is how many bytes can be read with no system call.
-func (c *Conn) Buffered() int {
-	c.in.mu.Lock()
-	defer c.in.mu.Unlock()
-	return len(c.in.ahead)
+// Fill reads from layer, such as the TLS on top of c, until p is full or a read
+// would have to wait. It reads nothing unless data has been coming in bulk.
+func (c *Conn) Fill(layer io.Reader, p []byte) (n int, err error) {
+	if !c.in.hurry(true) {
+		return 0, nil
+	}
+	defer c.in.hurry(false)
+	for more := 0; n < len(p) && err == nil; n += more {
+		more, err = layer.Read(p[n:])
+	}
+	// TLS takes this error for a timeout, and keeps what it has of a record.
+	if errors.Is(err, syscall.EAGAIN) {
+		err = nil
+	}
+	return n, err
+}
+
+func (r *reader) hurry(wanted bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hurried = wanted && r.bulk
+	return r.hurried
 }
 
 func (r *reader) receive(fd uintptr) (done bool) {
@@ -72,9 +91,9 @@ func (r *reader) receive(fd uintptr) (done bool) {
 		r.drop()
 	}
 	if r.errno == syscall.EAGAIN {
-		return false
+		return r.hurried
 	}
-	r.bulk = r.n >= bulkRead
+	r.bulk = r.n >= bulkSize
 	return true
 }
 

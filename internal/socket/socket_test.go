@@ -2,6 +2,7 @@ package socket_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/socket"
+	"github.com/postern-proxy/postern/internal/testenv"
 )
 
 func must(t *testing.T, err error) {
@@ -95,3 +97,46 @@ func TestDeadlinesAndResetsAreReportedAsByNet(t *testing.T) {
 		t.Errorf("after a reset: %v", err)
 	}
 }
+
+func TestFillTakesWhatHasArrivedAndLeavesTLSAbleToGoOn(t *testing.T) {
+	ca := testenv.NewCA(t)
+	near, far := pair(t)
+	var wire bytes.Buffer
+	out := &diverted{Conn: near, to: near}
+	sender := tls.Client(out, &tls.Config{RootCAs: ca.Pool, ServerName: "a.example", DynamicRecordSizingDisabled: true})
+	receiver := tls.Server(far, &tls.Config{Certificates: []tls.Certificate{ca.Leaf("a.example")}})
+	done := make(chan error)
+	go func() { done <- receiver.Handshake() }()
+	must(t, errors.Join(sender.Handshake(), <-done))
+
+	const record = 16 << 10
+	sent, got := make([]byte, 3*record), make([]byte, 4*record)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
+	out.to = &wire
+	_, _ = sender.Write(sent)
+	_, err := near.Write(wire.Next(wire.Len() - 100)) // the third record lacks its end
+	must(t, err)
+	n, err := receiver.Read(got)
+	for more := 0; n < 2*record && err == nil; n += more { // the kernel may still be delivering
+		if more, err = far.Fill(receiver, got[n:]); more == 0 && err == nil {
+			more, err = receiver.Read(got[n:])
+		}
+	}
+	must(t, err)
+	if more, err := far.Fill(receiver, got[n:]); more != 0 || err != nil {
+		t.Fatalf("half a record gave %d bytes, %v", more, err)
+	}
+	_, err = near.Write(wire.Bytes())
+	must(t, err)
+	_, err = io.ReadFull(receiver, got[n:len(sent)])
+	if must(t, err); !bytes.Equal(got[:len(sent)], sent) {
+		t.Error("the bytes differ")
+	}
+}
+
+type diverted struct {
+	net.Conn
+	to io.Writer
+}
+
+func (d *diverted) Write(p []byte) (int, error) { return d.to.Write(p) }

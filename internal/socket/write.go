@@ -19,6 +19,7 @@ type writer struct {
 
 	coalescing atomic.Bool
 	corked     bool
+	sentBulk   bool
 	gathered   *buffer
 	size       int
 	err        error // once gathered bytes are lost, nothing may follow them
@@ -97,6 +98,10 @@ func (c *Conn) flush() error {
 
 func (c *Conn) sendAll(p []byte) (int, error) {
 	w := &c.out
+	if len(p) >= bulkSize && !w.sentBulk {
+		w.sentBulk = true
+		c.stopPacing()
+	}
 	w.rest, w.errno = p, 0
 	err := c.raw.Write(w.try)
 	if err == nil && w.errno != 0 {

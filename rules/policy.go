@@ -19,20 +19,21 @@ const Observed = "(observed)"
 
 // Policy is a checked config. It never changes, and the zero Policy refuses everything.
 type Policy struct {
-	file       string
-	version    string
-	settings   Settings
-	store      Store // as configured: a job has none in its settings, but must keep its files from the command
-	routes     []*Route
-	servers    []*Route
-	routeNames map[label]bool
-	byHost     map[hostPattern][]*Route
-	byName     map[hostPattern][]*Route // for DNS: without ports, and with redirect_to
-	plainHTTP  map[Target]bool
-	tunnels    tunnels
-	observed   *Route // nil unless unlisted hosts are let through
-	sandboxes  sandboxes
-	job        *sandbox // if set, the one sandbox that every source is
+	file           string
+	version        string
+	settings       Settings
+	store          Store // as configured: a job has none in its settings, but must keep its files from the command
+	routes         []*Route
+	servers        []*Route
+	routeNames     map[label]bool
+	byHost         map[hostPattern][]*Route
+	byName         map[hostPattern][]*Route // for DNS: without ports, and with redirect_to
+	plainHTTP      map[Target]bool
+	tunnels        tunnels
+	observed       *Route // nil unless unlisted hosts are let through
+	sandboxes      sandboxes
+	localByDefault bool
+	job            *sandbox // if set, the one sandbox that every source is
 }
 
 type config struct {
@@ -141,7 +142,7 @@ func (p *Policy) fill(c *config) (err error) {
 		p.observed = &Route{name: Observed, limits: limitsConfig{}.compile()}
 	}
 	// Where a platform adds the sandboxes, a client that it did not add is none, wherever it calls from.
-	if len(c.Sandboxes) == 0 && p.settings.Admin.ControlKeys == nil {
+	if p.localByDefault = len(c.Sandboxes) == 0 && p.settings.Admin.ControlKeys == nil; p.localByDefault {
 		c.Sandboxes = loopbackOnly
 	}
 	p.routeNames = names

@@ -76,6 +76,9 @@ var loopbackOnly = []sandboxConfig{{
 	From: []network{{netip.MustParsePrefix("127.0.0.0/8")}, {netip.MustParsePrefix("::1/128")}},
 }}
 
+// LocalByDefault reports whether loopback clients are served just because the config lists no sandbox.
+func (p *Policy) LocalByDefault() bool { return p.localByDefault && p.job == nil }
+
 func compileSandboxes(configs []sandboxConfig, routeNames map[label]bool) (sandboxes, error) {
 	all := sandboxes{byRange: map[netip.Prefix]*sandbox{}, names: map[label]bool{}}
 	lengths := map[int]bool{}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/postern-proxy/postern/internal/pemfile"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -39,7 +40,7 @@ func Config(ctx context.Context, opts Options) (*tls.Config, error) {
 func fromFiles(opts Options) (*tls.Config, error) {
 	var current atomic.Pointer[tls.Certificate]
 	load := func() error {
-		pair, err := tls.LoadX509KeyPair(opts.Admin.CertFile, opts.Admin.KeyFile)
+		pair, err := pemfile.LoadPair(opts.Admin.CertFile, opts.Admin.KeyFile)
 		if err != nil {
 			return fmt.Errorf("admin.cert_file and key_file: %w", err)
 		}

@@ -32,21 +32,12 @@ func (u *unadded) Caller(policy *rules.Policy) (rules.Caller, error) {
 	switch {
 	case err != nil:
 		return caller, err
-	case u.mirror.gaveProofs.Load() && byDefault(policy, caller):
+	case u.mirror.gaveProofs.Load() && policy.LocalByDefault():
 		return rules.Caller{}, errNoProof
 	case u.mirror.anyContested.Load() && find(u.mirror, u.mirror.contested, u.source):
 		return rules.Caller{}, errContested
 	}
 	return caller, nil
-}
-
-// byDefault reports whether caller is the sandbox that a config gets by listing none: local, with all of loopback.
-func byDefault(policy *rules.Policy, caller rules.Caller) bool {
-	isLocal := func(source netip.Addr) bool {
-		listed, _ := policy.Identify(source)
-		return listed.Name() == caller.Name()
-	}
-	return caller.Name() == "local" && isLocal(netip.AddrFrom4([4]byte{127, 255, 255, 255})) && isLocal(netip.IPv6Loopback())
 }
 
 // noteOverlap keeps the config's entries from a sandbox, after its end too. It needs the lock.

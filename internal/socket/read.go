@@ -61,8 +61,10 @@ func (c *Conn) Fill(layer io.Reader, p []byte) (n int, err error) {
 		return 0, nil
 	}
 	defer c.in.hurry(false)
-	for more := 0; n < len(p) && err == nil; n += more {
+	for n < len(p) && err == nil {
+		var more int
 		more, err = layer.Read(p[n:])
+		n += more
 	}
 	// TLS takes this error for a timeout, and keeps what it has of a record.
 	if errors.Is(err, syscall.EAGAIN) {

@@ -117,10 +117,12 @@ func TestFillTakesWhatHasArrivedAndLeavesTLSAbleToGoOn(t *testing.T) {
 	_, err := near.Write(wire.Next(wire.Len() - 100)) // the third record lacks its end
 	must(t, err)
 	n, err := receiver.Read(got)
-	for more := 0; n < 2*record && err == nil; n += more { // the kernel may still be delivering
+	for n < 2*record && err == nil { // the kernel may still be delivering
+		var more int
 		if more, err = far.Fill(receiver, got[n:]); more == 0 && err == nil {
 			more, err = receiver.Read(got[n:])
 		}
+		n += more
 	}
 	must(t, err)
 	if more, err := far.Fill(receiver, got[n:]); more != 0 || err != nil {

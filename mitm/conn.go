@@ -1,6 +1,7 @@
 package mitm
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/postern-proxy/postern/internal/socket"
@@ -16,6 +17,8 @@ type conn struct {
 	unread []byte // taken from the socket early, and read again first
 	// eviction closes a connection that is no sandbox's.
 	eviction *time.Timer
+	// handedOver is set while the HTTP/2 server has the connection, whose Close must neither wait nor lose an answer.
+	handedOver atomic.Bool
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -44,11 +47,25 @@ func (c *conn) peek() (byte, error) {
 }
 
 func (c *conn) Close() error {
+	if !c.handedOver.Swap(false) {
+		return c.closeNow()
+	}
+	go c.finish()
+	return c.SetReadDeadline(time.Unix(1, 0)) // reads fail, as on a closed socket
+}
+
+// finish closes the connection once the sandbox has all that was written.
+func (c *conn) finish() {
+	c.Deliver()
+	_ = c.closeNow()
+}
+
+func (c *conn) closeNow() error {
 	defer c.table.remove(c)
 	return c.Conn.Close()
 }
 
 func (c *conn) reset() {
 	_ = c.SetLinger(0)
-	_ = c.Close()
+	_ = c.closeNow()
 }

@@ -57,7 +57,7 @@ func (s *Server) serveExplicit(c *conn) {
 	})
 	switch {
 	case tunnel.raw:
-		_ = c.Close()
+		c.endStream()
 	case tunnel.open:
 		c.from = tunnel.inside
 		c.awaitGreeting()

@@ -133,7 +133,7 @@ func (s *Server) start(raw net.Conn, explicit bool) {
 		return
 	}
 	if who.unproven {
-		c.eviction = time.AfterFunc(greetingTimeout, func() { _ = c.Close() })
+		c.eviction = time.AfterFunc(greetingTimeout, func() { _ = c.closeNow() })
 	}
 	go func() {
 		if growStack(); explicit {

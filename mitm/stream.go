@@ -44,6 +44,7 @@ func (s *Server) serveStream(c *conn) {
 		s.serveHTTP1(c, from, call)
 	case secure.ConnectionState().NegotiatedProtocol == protoHTTP2:
 		c.Coalesce()
+		c.handedOver.Store(true)
 		s.h2.serve(secure)
 	default:
 		// The handshake grew this goroutine's stack, which an idle connection would keep.

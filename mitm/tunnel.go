@@ -33,6 +33,17 @@ type Tunneler interface {
 // Stream is the sandbox's end of a raw tunnel. One goroutine may read while another writes.
 type Stream struct{ conn *conn }
 
+// stream has the connection end in a reset, even if Postern is killed, until endStream says that all went well.
+func (c *conn) stream() *Stream {
+	_ = c.SetLinger(0)
+	return &Stream{c}
+}
+
+func (c *conn) endStream() {
+	_ = c.SetLinger(-1)
+	c.finish()
+}
+
 func (s *Stream) Read(p []byte) (int, error)  { return s.conn.Read(p) }
 func (s *Stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
@@ -113,7 +124,7 @@ func (s *Server) offerConnect(w *tunnelWriter, r *http.Request) bool {
 			return nil, net.ErrClosed
 		}
 		w.raw = true
-		return &Stream{w.conn}, nil
+		return w.conn.stream(), nil
 	})
 }
 
@@ -152,10 +163,10 @@ func (s *Server) offerTransparent(c *conn) (taken bool) {
 	accepted := false
 	taken = s.tunneler.ServeTunnel(nowhere{}, new(http.Request).WithContext(s.life), c.from, func() (*Stream, error) {
 		accepted = true
-		return &Stream{c}, c.SetDeadline(time.Time{})
+		return c.stream(), c.SetDeadline(time.Time{})
 	})
 	if accepted {
-		_ = c.Close()
+		c.endStream()
 	} else if taken {
 		c.reset()
 	}

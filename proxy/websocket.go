@@ -3,16 +3,22 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
+	"time"
 
+	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/vaultcreds"
 )
 
 // relayWebSocket carries frames both ways under the call's limits, and scrubs those from the origin.
 func (c *call) relayWebSocket(ctx context.Context, response *http.Response) error {
-	origin, ok := response.Body.(io.ReadWriteCloser)
+	origin, ok := response.Body.(net.Conn)
 	switch {
 	case !ok || !c.grant.IsWebSocket() || !strings.EqualFold(response.Header.Get("Upgrade"), "websocket"):
 		return errBrokeOff("the origin switched to a protocol that was not asked for")
@@ -24,8 +30,13 @@ func (c *call) relayWebSocket(ctx context.Context, response *http.Response) erro
 		return errClientLeft
 	}
 	c.record.Status = response.StatusCode
-	hangUp := func() { _, _ = client.Close(), origin.Close() }
-	defer context.AfterFunc(ctx, hangUp)()
+	c.upload.call, c.r.Body = c, io.NopCloser(buffered)
+	cut := func() {
+		_ = c.upload.Close()
+		socket.Reset(client)
+		socket.Reset(origin)
+	}
+	defer context.AfterFunc(ctx, cut)()
 
 	header := http.Header{}
 	c.copyResponseHeader(header, response.Header, "")
@@ -33,25 +44,53 @@ func (c *call) relayWebSocket(ctx context.Context, response *http.Response) erro
 	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = header.Write(head)
 	if _, err := client.Write(append(head.Bytes(), "\r\n"...)); err != nil {
-		hangUp()
+		cut()
 		return errClientLeft
 	}
+	return c.carryFrames(client, origin, cut)
+}
 
-	c.upload.call, c.r.Body = c, io.NopCloser(buffered)
+// carryFrames returns once the origin has ended, or the sandbox is gone, and the other has had the last bytes.
+func (c *call) carryFrames(client, origin net.Conn, cut func()) error {
+	var hungUp atomic.Bool
 	uploaded := make(chan struct{})
 	go func() {
-		defer hangUp()
 		defer close(uploaded)
-		_, _ = io.Copy(origin, &c.upload)
+		// After a failed write, what the origin said last is still to be read, and then how it ended.
+		_, err := io.Copy(origin, &c.upload)
+		if c.upload.broken.Load() != nil {
+			hungUp.Store(true)
+			cut()
+		} else if err == nil {
+			hungUp.Store(true)
+			_ = origin.SetReadDeadline(time.Now().Add(socket.DeliveryTime))
+			socket.CloseWrite(origin)
+		}
 	}()
-	err = c.pump(c.sink(counted{client, &c.record.ResponseBytes}, vaultcreds.WebSocket), origin, nil)
-	select {
-	case <-uploaded: // the client hung up, which is how most WebSockets end
-		err = nil
+	err := c.pump(c.sink(counted{client, &c.record.ResponseBytes}, vaultcreds.WebSocket), origin, nil)
+	clientFirst := hungUp.Load()
+	switch {
+	case err == nil:
+		socket.CloseWrite(client)
+		socket.Deliver(client)
+	case errors.Is(err, errClientLeft):
+		_ = origin.SetWriteDeadline(time.Now().Add(socket.DeliveryTime))
+		if <-uploaded; hungUp.Load() {
+			socket.Deliver(origin)
+		} else {
+			cut()
+		}
+		err = nil // which is how most WebSockets end
+	case refusal.CodeOf(err) != "":
+		cut()
 	default:
+		_ = c.upload.Close()
+		socket.Deliver(client) // an origin may say why before it resets
+		if cut(); clientFirst {
+			err = nil
+		}
 	}
-	_ = c.upload.Close()
-	hangUp()
+	_, _, _ = c.upload.Close(), client.Close(), origin.Close()
 	<-uploaded
 	if c.watch.expired.Load() != nil || c.upload.tooLarge() {
 		return errClientLeft // blame finds the limit that was passed

@@ -40,8 +40,8 @@ func NewClientConn(conn net.Conn) *ClientConn {
 // to be in memory: req.GetBody is set, or the Body has a method Arrived() bool
 // that says so. Any other is uploaded while the answer is read.
 //
-// Interim answers go to httptrace's Got1xxResponse. A 101's Body is an
-// io.ReadWriteCloser. No error quotes the origin.
+// Interim answers go to httptrace's Got1xxResponse. A 101's Body is a
+// net.Conn. No error quotes the origin.
 func (c *ClientConn) RoundTrip(req *http.Request) (*http.Response, error) {
 	target := req.URL.Opaque
 	if target == "" {

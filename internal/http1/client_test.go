@@ -15,6 +15,8 @@ import (
 	"testing/iotest"
 	"testing/synctest"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 func dial(t testing.TB, connect pair) (*ClientConn, *peer) {
@@ -212,7 +214,7 @@ func TestContextEndsAWaitingCall(t *testing.T) {
 func TestAliveTellsTicketsFromAnEnd(t *testing.T) {
 	for _, spoil := range []func(net.Conn) error{
 		func(c net.Conn) error { return c.(*tls.Conn).CloseWrite() },
-		func(c net.Conn) error { return socketOf(c).Close() },
+		func(c net.Conn) error { return socket.Of(c).Close() },
 		func(c net.Conn) error { _, err := c.Write([]byte("x")); return err },
 	} {
 		c, origin := dial(t, tlsPair)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -11,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/postern-proxy/postern/internal/batch"
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 var (
@@ -40,7 +42,7 @@ type exchange struct {
 
 func newExchange(c *ClientConn, req *http.Request) *exchange {
 	x := &exchange{client: c, req: req, in: newInput(c.conn, nil), crowded: sending.Arrive()}
-	x.unwatch = context.AfterFunc(req.Context(), func() { reset(c.conn) })
+	x.unwatch = context.AfterFunc(req.Context(), func() { socket.Reset(c.conn) })
 	return x
 }
 
@@ -135,7 +137,7 @@ func (x *exchange) Read(p []byte) (int, error) {
 // Close abandons what is left of the answer, and fails a read in progress.
 func (x *exchange) Close() error {
 	if !x.mu.TryLock() {
-		reset(x.client.conn)
+		socket.Reset(x.client.conn)
 		x.mu.Lock()
 	}
 	defer x.mu.Unlock()
@@ -155,7 +157,7 @@ func (x *exchange) end(reason error) error {
 	x.in, x.src = nil, nil
 	switch conn := x.client.conn; {
 	case !complete || !sent:
-		reset(conn)
+		socket.Reset(conn)
 	case x.keep && live && x.sendErr == nil && len(unread) == 0:
 		x.client.drained = silentUntil(conn, expired)
 		x.client.ready.Store(x.client.drained)
@@ -178,18 +180,22 @@ func (x *exchange) switchProtocols(resp *http.Response) (*http.Response, error) 
 		return nil, x.end(errUnexpectedSwitch)
 	}
 	conn := x.client.conn
-	resp.Body = &switched{Reader: resume(conn, x.in.release()), WriteCloser: conn, unwatch: x.unwatch}
+	resp.Body = &switched{Conn: conn, reader: resume(conn, x.in.release()), unwatch: x.unwatch}
 	return resp, nil
 }
 
 // switched is the connection after a 101. It still ends with the request's context.
 type switched struct {
-	io.Reader
-	io.WriteCloser
+	net.Conn
+	reader  io.Reader
 	unwatch func() bool
 }
 
+func (s *switched) Read(p []byte) (int, error) { return s.reader.Read(p) }
+
+func (s *switched) NetConn() net.Conn { return s.Conn }
+
 func (s *switched) Close() error {
 	defer s.unwatch()
-	return s.WriteCloser.Close()
+	return s.Conn.Close()
 }

@@ -50,7 +50,7 @@ type peer struct {
 }
 
 func newPeer(t testing.TB, conn net.Conn) *peer {
-	t.Cleanup(func() { _ = socketOf(conn).Close() })
+	t.Cleanup(func() { _ = socket.Of(conn).Close() })
 	must(t, conn.SetDeadline(time.Now().Add(time.Hour)))
 	return &peer{t, conn, bufio.NewReader(conn)}
 }

@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 var (
@@ -86,9 +88,9 @@ func (in *input) next(p []byte) (n int, err error) {
 	n, in.err = in.conn.Read(p)
 	// TLS gives one record a read. Those that have arrived with it can leave with it.
 	if len(p) > maxRecord && in.err == nil {
-		if socket, bulk := socketOf(in.conn).(bulkSocket); bulk {
+		if bulk, ok := socket.Of(in.conn).(bulkSocket); ok {
 			var more int
-			more, in.err = socket.Fill(in.conn, p[n:])
+			more, in.err = bulk.Fill(in.conn, p[n:])
 			n += more
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 // output is the writing side of a connection for the length of one message.
@@ -71,12 +73,12 @@ func (o output) body(p []byte, chunked bool) error {
 	if len(p) <= maxRecord {
 		return o.piece(p, chunked)
 	}
-	socket, bulk := socketOf(o.conn).(bulkSocket)
-	if !bulk {
+	bulk, ok := socket.Of(o.conn).(bulkSocket)
+	if !ok {
 		return o.piece(p, chunked)
 	}
-	socket.Cork()
-	return cmp.Or(o.piece(p, chunked), o.Flush(), socket.Uncork())
+	bulk.Cork()
+	return cmp.Or(o.piece(p, chunked), o.Flush(), bulk.Uncork())
 }
 
 func (o output) piece(p []byte, chunked bool) error {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 // Server serves HTTP/1.0 and HTTP/1.1 on connections that its caller accepts.
@@ -58,7 +59,7 @@ func (s Server) Serve(ctx context.Context, conn net.Conn) {
 	// Calls derive from this context, and so contend for no lock shared between connections.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { reset(conn) })()
+	defer context.AfterFunc(ctx, func() { socket.Reset(conn) })()
 	if s.Drain != nil {
 		defer context.AfterFunc(s.Drain, c.wakeIfIdle)()
 	}
@@ -81,11 +82,11 @@ func (c *serverConn) close(end ending) {
 	case endHijacked:
 		return
 	case endReset:
-		reset(c.conn)
+		socket.Reset(c.conn)
 	case endLinger:
 		linger(c.conn)
 	case endGone:
-		_ = socketOf(c.conn).Close()
+		_ = socket.Of(c.conn).Close()
 		return
 	case endClose, endReuse:
 	}

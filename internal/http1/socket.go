@@ -6,50 +6,21 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 // expired is a deadline that fails a blocked read at once.
 var expired = time.Unix(1, 0)
 
-// beneath returns the connection that conn wraps, or nil. A wrapper shows it
-// as tls.Conn does, with a NetConn method.
-func beneath(conn net.Conn) net.Conn {
-	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		return wrapper.NetConn()
-	}
-	return nil
-}
-
-// socketOf returns the innermost connection.
-func socketOf(conn net.Conn) net.Conn {
-	for inner := beneath(conn); inner != nil; inner = beneath(conn) {
-		conn = inner
-	}
-	return conn
-}
-
-// reset ends conn with a TCP reset and no TLS close_notify, so that the peer
-// cannot take it for the end of a message. It never blocks.
-func reset(conn net.Conn) {
-	socket := socketOf(conn)
-	if tcp, ok := socket.(interface{ SetLinger(int) error }); ok {
-		_ = tcp.SetLinger(0)
-	}
-	_ = socket.Close()
-}
-
 // linger ends the sending side and discards what the peer is still sending.
 // Closing over unread bytes would reset the connection, and the peer could
 // lose the answer that tells it to stop.
 func linger(conn net.Conn) {
-	for layer := conn; layer != nil; layer = beneath(layer) {
-		if half, ok := layer.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite()
-		}
-	}
-	socket := socketOf(conn)
-	_ = socket.SetReadDeadline(time.Now().Add(lingerTime))
-	_, _ = io.CopyN(io.Discard, socket, lingerBytes)
+	socket.CloseWrite(conn)
+	conn = socket.Of(conn)
+	_ = conn.SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.CopyN(io.Discard, conn, lingerBytes)
 }
 
 // silentUntil reports whether conn yields neither a byte nor an end before the
@@ -65,7 +36,7 @@ func silentUntil(conn net.Conn, deadline time.Time) bool {
 
 // socketSilent reports whether the socket holds nothing to read, not even an end, if that can be known.
 func socketSilent(conn net.Conn) (silent, known bool) {
-	if s, ok := socketOf(conn).(interface{ Silent() (bool, bool) }); ok {
+	if s, ok := socket.Of(conn).(interface{ Silent() (bool, bool) }); ok {
 		return s.Silent()
 	}
 	return false, false

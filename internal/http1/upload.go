@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 var errBodyLength = errors.New("http1: the request's body differs from its Content-Length")
@@ -105,7 +107,7 @@ func (u *upload) run(streaming bool) {
 	u.ending.Store(true)
 	close(u.done)
 	if u.bodyErr != nil {
-		reset(u.conn)
+		socket.Reset(u.conn)
 	}
 }
 

@@ -39,10 +39,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 		switch {
 		case err != nil:
 			return 0, err
-		case r.errno != 0:
-			return 0, opError("read", r.errno)
 		case r.n == 0:
-			return 0, io.EOF
+			return 0, c.out.failure.explain(r.errno)
 		case r.buffer == nil:
 			return r.n, nil
 		}

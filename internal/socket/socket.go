@@ -1,17 +1,14 @@
-// Package socket gets a TCP connection's bytes across in fewer and cheaper system calls.
+// Package socket gets a TCP connection's bytes across in fewer and cheaper system calls,
+// and ends the connection so that a clean end loses nothing and a cut does not look clean.
 package socket
 
 import (
-	"errors"
 	"net"
 	"os"
 	"syscall"
-	"time"
 
 	"github.com/postern-proxy/postern/internal/budget"
 )
-
-const closeWait = 50 * time.Millisecond
 
 // Conn is a connection that reads ahead when data comes in bulk, and can gather
 // writes. It holds a buffer only while that has bytes in it.
@@ -31,42 +28,6 @@ func Wrap(conn net.Conn) *Conn {
 		c.in.try, c.out.try = c.in.receive, c.out.send
 	}
 	return c
-}
-
-// Close sends what was coalesced, as far as that needs no waiting, and closes the connection.
-func (c *Conn) Close() error {
-	defer c.in.discard()
-	if !c.out.coalescing.Load() {
-		return c.Conn.Close()
-	}
-	// Whoever holds the lock is either about to finish, or stuck behind a peer that does not read.
-	if !c.out.mu.TryLock() {
-		stuck := time.AfterFunc(closeWait, func() { _ = c.Conn.Close() })
-		defer stuck.Stop()
-		c.out.mu.Lock()
-	}
-	defer c.out.mu.Unlock()
-	if c.out.gathered != nil {
-		_ = c.raw.Control(func(fd uintptr) { _, _ = send(fd, c.out.gathered[:c.out.size]) })
-		c.out.drop()
-	}
-	return c.Conn.Close()
-}
-
-// CloseWrite ends the sending side.
-func (c *Conn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
-}
-
-// SetLinger lets a cut end in a reset, which no peer takes for the end of a body.
-func (c *Conn) SetLinger(seconds int) error {
-	if tcp, ok := c.Conn.(interface{ SetLinger(int) error }); ok {
-		return tcp.SetLinger(seconds)
-	}
-	return errors.ErrUnsupported
 }
 
 // Silent reports whether there is nothing to read, not even an end. It cannot tell for other connections than TCP.

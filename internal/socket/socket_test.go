@@ -142,3 +142,52 @@ type diverted struct {
 }
 
 func (d *diverted) Write(p []byte) (int, error) { return d.to.Write(p) }
+
+func TestAResetNeverReadsAsAnEndWhoeverHeardOfItFirst(t *testing.T) {
+	for name, first := range map[string]func(*socket.Conn) error{
+		"read": func(c *socket.Conn) error { _, err := c.Read(make([]byte, 1)); return err },
+		"write": func(c *socket.Conn) (err error) {
+			for err == nil {
+				_, err = c.Write([]byte("x"))
+			}
+			return err
+		},
+	} {
+		near, far := pair(t)
+		must(t, errors.Join(near.SetLinger(0), near.Close()))
+		_ = first(far)
+		if _, err := far.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("after a %s: %v", name, err)
+		}
+	}
+}
+
+func TestAnEndStaysCleanWhenLaterWritesAreRefused(t *testing.T) {
+	near, far := pair(t)
+	must(t, near.Close())
+	for err := error(nil); err == nil; {
+		_, err = far.Write([]byte("x"))
+	}
+	if _, err := io.ReadAll(far); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestDeliverSendsWhatWasReportedWrittenBeforeADeadline(t *testing.T) {
+	near, far := pair(t)
+	near.Coalesce()
+	written := 0
+	for err := error(nil); err == nil; { // until the peer's silence stops a write
+		var n int
+		must(t, near.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+		n, err = near.Write(make([]byte, 10<<10))
+		written += n
+	}
+	go func() {
+		near.Deliver()
+		_ = near.Close()
+	}()
+	if got, err := io.ReadAll(far); len(got) != written || err != nil {
+		t.Errorf("got %d of %d bytes, %v", len(got), written, err)
+	}
+}

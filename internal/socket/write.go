@@ -1,6 +1,9 @@
 package socket
 
 import (
+	"errors"
+	"net"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -14,15 +17,16 @@ type writer struct {
 	mu  sync.Mutex
 	try func(fd uintptr) (done bool)
 
-	rest  []byte // of the write in progress
-	errno syscall.Errno
+	rest    []byte // of the write in progress
+	errno   syscall.Errno
+	failure failure
 
 	coalescing atomic.Bool
 	corked     bool
 	sentBulk   bool
 	gathered   *buffer
 	size       int
-	err        error // once gathered bytes are lost, nothing may follow them
+	err        error // nothing may overtake gathered bytes, or follow lost ones
 }
 
 // Cork gathers writes until Uncork, so that several TLS records leave together.
@@ -82,15 +86,21 @@ func (c *Conn) flushSoon() {
 	runtime.Gosched()
 	c.out.mu.Lock()
 	defer c.out.mu.Unlock()
-	if c.flush() != nil {
+	// A deadline belongs to a write that is waiting its turn, or to a close.
+	if err := c.flush(); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = c.Conn.Close() // there may be no later write, so the reader must find out
 	}
 }
 
 func (c *Conn) flush() error {
 	w := &c.out
-	if w.gathered != nil {
-		_, w.err = c.sendAll(w.gathered[:w.size])
+	if w.gathered == nil {
+		return w.err
+	}
+	var sent int
+	if sent, w.err = c.sendAll(w.gathered[:w.size]); w.err != nil && errors.Is(w.err, os.ErrDeadlineExceeded) {
+		w.size = copy(w.gathered[:], w.gathered[sent:w.size]) // they were reported written, so Deliver owes them
+	} else {
 		w.drop()
 	}
 	return w.err
@@ -113,12 +123,23 @@ func (c *Conn) sendAll(p []byte) (int, error) {
 }
 
 func (w *writer) send(fd uintptr) (done bool) {
+	w.failure.mu.Lock()
+	defer w.failure.mu.Unlock()
 	for w.errno = 0; len(w.rest) > 0 && w.errno == 0; {
 		var n int
 		n, w.errno = send(fd, w.rest)
 		w.rest = w.rest[n:]
 	}
+	w.failure.note(w.errno)
 	return w.errno != syscall.EAGAIN
+}
+
+// discard drops what was gathered. The connection must be closed, or a waiting write would hold the lock.
+func (w *writer) discard() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.drop()
+	w.err = net.ErrClosed
 }
 
 func (w *writer) drop() {

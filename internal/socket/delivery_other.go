@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package socket
+
+func unacknowledged(uintptr) bool { return false }

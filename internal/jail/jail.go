@@ -10,6 +10,7 @@ package jail
 import (
 	"net"
 	"os"
+	"path/filepath"
 )
 
 // Spec describes a jail. Its paths are absolute.
@@ -30,7 +31,7 @@ type Spec struct {
 
 	// State is a Hidden folder that all of the user's jails share, or "".
 	State string
-	// Home is the folder in which files can be renamed and removed even where it is rebuilt. That needs State.
+	// Home is the folder in which files can be renamed and removed even where it is rebuilt. State must be its [StateIn].
 	Home string
 
 	// UnixSockets lets the command open unix sockets even where the kernel cannot
@@ -53,10 +54,20 @@ type Result struct {
 	// Status is as a shell would give it: 128 plus the number of a fatal signal,
 	// 127 for a command that was not found, and 126 for one that could not be run.
 	Status int
-	// Lost names new files in rebuilt folders that could not be copied to the host.
-	Lost []string
-	// Renamed names the copies of those whose own name was taken on the host.
-	Renamed []string
+	Files  Files
 	// Replaced tells of the Frozen files that the command may have had a hand in, and where they are now.
 	Replaced error
 }
+
+// Files tells of a command's new files in rebuilt folders that did not get their own names on the host.
+type Files struct {
+	// Lost names those that could not be taken there.
+	Lost []string
+	// Unkept names folders that still have such files of the home folder, by their whole paths.
+	Unkept []string
+	// Renamed names the copies of those whose own name was taken.
+	Renamed []string
+}
+
+// StateIn is the state folder of a home folder when no setting moves it. Every jail must hide it.
+func StateIn(home string) string { return filepath.Join(home, ".local", "state", "postern") }

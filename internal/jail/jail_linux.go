@@ -53,6 +53,7 @@ func Start(spec Spec) (*Jail, error) {
 	}
 	if err := j.launch(spec); err != nil {
 		_ = plan.liftSeals() // no command has run
+		plan.locker.dropKeeper()
 		j.close()
 		return nil, fmt.Errorf("cannot make the jail: %w\n%s", err, advice)
 	}
@@ -188,9 +189,7 @@ func (j *Jail) Wait() (Result, error) {
 }
 
 func (j *Jail) result(status int) Result {
-	result := Result{Status: status, Replaced: j.plan.liftSeals()}
-	j.plan.keep(j.skeleton, &result)
-	return result
+	return Result{Status: status, Replaced: j.plan.liftSeals(), Files: j.plan.keep(j.skeleton)}
 }
 
 func (j *Jail) listen(reports chan<- report) {

@@ -29,3 +29,6 @@ func ClosesAllSockets() bool { return false }
 
 // CheckSeals has nothing to refuse where there is no jail.
 func CheckSeals(string, []string) error { return nil }
+
+// Recover finds nothing where there is no jail.
+func Recover(string) (files Files, found bool) { return Files{}, false }

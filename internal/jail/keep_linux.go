@@ -1,190 +1,200 @@
 package jail
 
 import (
-	"crypto/rand"
-	"errors"
+	"bytes"
+	"encoding/gob"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
+	"slices"
 )
 
-// keep takes to the host what the command did to the names directly in rebuilt
-// folders. It undoes none of the host's own work. No process of the jail is left by now.
-func (p *plan) keep(skeleton *os.File, result *Result) {
-	var removed []string
-	for _, f := range p.Folders {
-		if (f.Path == "/run" || below(f.Path, "/run")) && f.Path != p.dir {
-			continue
-		}
-		from, err := p.open(skeleton, f.Path)
-		if err != nil {
-			result.Lost = append(result.Lost, f.Path)
-			continue
-		}
-		removed = append(removed, p.Shelf.removed(f, from)...)
-		p.keepFolder(f, from, result)
-		_ = from.Close()
+const (
+	keeperName    = "shelf.gob" // JSON would garble a name that is not UTF-8
+	keeperVersion = 1
+	unkeptDir     = "unkept"
+)
+
+// A keeper takes to the host what the command did to the names directly in rebuilt folders.
+// It undoes none of the host's own work. While a shelf may hold work, its keeper is stored beside it.
+type keeper struct {
+	V                 int
+	Folders           []folder
+	Rebuilt, Withheld map[string]bool
+	Shelf             shelf
+	HomeWas           status
+}
+
+func (p *plan) keeper() keeper {
+	return keeper{V: keeperVersion, Folders: p.Folders, Rebuilt: p.rebuilt, Withheld: p.withheld, Shelf: p.Shelf}
+}
+
+func (l *locker) writeKeeper(k keeper) error {
+	var text bytes.Buffer
+	if err := gob.NewEncoder(&text).Encode(k); err != nil {
+		return err
 	}
-	if result.Lost == nil { // or a file that was moved could be gone from both places
+	draft := filepath.Join(l.dir, keeperName+".new")
+	if err := os.WriteFile(draft, text.Bytes(), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, filepath.Join(l.dir, keeperName))
+}
+
+// keep is for when no process of the jail is left.
+func (p *plan) keep(skeleton *os.File) (files Files) {
+	k := p.keeper()
+	for _, f := range p.Folders {
+		if !p.Shelf.holds(f.Path) && (f.Path != "/run" && !below(f.Path, "/run") || f.Path == p.dir) {
+			k.keepFolder(fmt.Sprintf("/proc/self/fd/%d", skeleton.Fd()), f, &files)
+		}
+	}
+	if p.Shelf.Home == "" {
+		return files
+	}
+	defer p.locker.takeTurn().Close() // or two jails that end together could both replace a file
+	removed := k.keepShelf(p.locker, &files)
+	// With something lost, a file that was moved could be gone from both places.
+	if files.Lost == nil && p.locker.has(canaryName) {
 		for _, path := range removed {
 			_ = os.Remove(path)
 		}
 	}
+	return files
 }
 
-// open returns a rebuilt folder, with nothing mounted in it.
-func (p *plan) open(skeleton *os.File, path string) (*os.Root, error) {
-	top := fmt.Sprintf("/proc/self/fd/%d", skeleton.Fd())
-	if p.Shelf.holds(path) {
-		top, path = p.Shelf.Dir, path[len(p.Shelf.Home):]
+// Recover takes to the host what the commands of a killed Postern left in the home folder. It
+// removes nothing there, since anything may have thinned their shelves in the meantime.
+func Recover(state string) (files Files, found bool) {
+	_ = eachLocker(state, func(l *locker) error {
+		if l.held == nil || !l.has(keeperName) || !owned(l.dir) {
+			return nil
+		}
+		defer l.empty()
+		found = true
+		var k keeper
+		text, _ := os.ReadFile(filepath.Join(l.dir, keeperName)) // decoding fails as well
+		// Seen from a container, or restored from a backup, the home folder is not the one that was linked.
+		if gob.NewDecoder(bytes.NewReader(text)).Decode(&k) != nil || k.V != keeperVersion || !statusOf(k.Shelf.Home).is(k.HomeWas) {
+			l.abandonShelf(&files)
+			return nil
+		}
+		k.Shelf.Dir = filepath.Join(l.dir, shelfDir)
+		k.keepShelf(l, &files)
+		return nil
+	})
+	return files, found
+}
+
+// keepShelf returns the files that the command removed.
+func (k keeper) keepShelf(l *locker, files *Files) (removed []string) {
+	before := len(files.Lost)
+	folders := slices.DeleteFunc(slices.Clone(k.Folders), func(f folder) bool { return !k.Shelf.holds(f.Path) })
+	for _, f := range folders {
+		removed = append(removed, k.keepFolder(k.Shelf.Dir, f, files)...)
 	}
+	if len(files.Lost) == before {
+		l.dropKeeper()
+		return removed
+	}
+	lost := map[string]bool{}
+	for _, path := range files.Lost[before:] {
+		lost[path] = true
+	}
+	for _, f := range folders {
+		left, _ := os.ReadDir(k.Shelf.place(f.Path)) // what cannot be listed stays
+		for _, e := range left {
+			if path := filepath.Join(f.Path, e.Name()); !lost[f.Path] && !lost[path] && !k.Rebuilt[path] {
+				removeAll(k.Shelf.place(path))
+			}
+		}
+	}
+	l.abandonShelf(files)
+	return nil
+}
+
+func (l *locker) dropKeeper() {
+	if l != nil {
+		_ = os.Remove(filepath.Join(l.dir, keeperName))
+	}
+}
+
+// abandonShelf leaves the shelf to the user, under a name that Postern never removes.
+func (l *locker) abandonShelf(files *Files) {
+	dir, unkept := filepath.Join(l.dir, shelfDir), filepath.Join(l.dir, unkeptDir)
+	if os.Rename(dir, unkept) != nil && l.has(shelfDir) {
+		files.Unkept = append(files.Unkept, dir) // with its keeper, for the next try
+		return
+	}
+	l.dropKeeper()
+	if l.has(unkeptDir) {
+		files.Unkept = append(files.Unkept, unkept)
+	}
+}
+
+// openFolder returns a rebuilt folder, with nothing mounted in it, and its entries.
+func openFolder(top, path string) (*os.Root, []fs.DirEntry, error) {
 	root, err := os.OpenRoot(top)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer root.Close()
-	return root.OpenRoot("." + path)
+	folder, err := root.OpenRoot("." + path)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := fs.ReadDir(folder.FS(), ".")
+	if err != nil {
+		_ = folder.Close()
+		return nil, nil, err
+	}
+	return folder, entries, nil
 }
 
-func (p *plan) keepFolder(f folder, from *os.Root, result *Result) {
+// keepFolder returns the files that the command removed. Top is the root of the skeleton or the shelf.
+func (k keeper) keepFolder(top string, f folder, files *Files) (removed []string) {
+	from, found, err := openFolder(top, f.Path)
+	if err != nil {
+		files.Lost = append(files.Lost, f.Path)
+		return nil
+	}
+	defer from.Close()
+	removed = k.Shelf.removed(f, found)
 	shown := make(map[string]entry, len(f.Entries))
 	for _, e := range f.Entries {
 		shown[e.Name] = e
 	}
-	c := copier{from: from, result: result}
-	found, _ := fs.ReadDir(from.FS(), ".") // it is open already
+	c := copier{from: from, files: files}
 	for _, e := range found {
 		path := filepath.Join(f.Path, e.Name())
 		old, wasShown := shown[e.Name()]
-		if wasShown && !old.Linked && old.stillAt(from) || p.rebuilt[path] || p.withheld[path] {
+		if wasShown && k.untouched(from, path, old) || k.Rebuilt[path] || k.Withheld[path] {
 			continue
 		}
 		if c.to == nil && os.MkdirAll(f.Path, 0o700) == nil {
 			c.to, _ = os.OpenRoot(f.Path)
 		}
-		kept := c.to != nil && (old.Linked && p.Shelf.settle(c, path) || c.entry(e.Name()) == nil)
+		kept := c.to != nil && (old.Linked && k.Shelf.settle(c, path, old) || c.entry(e.Name()) == nil)
 		if !kept {
-			result.Lost = append(result.Lost, path)
+			files.Lost = append(files.Lost, path)
 		}
 	}
 	if c.to != nil {
 		_ = c.to.Close()
 	}
+	return removed
 }
 
-// stillAt is false for a symlink that the command replaced, as `sed -i` does.
-func (e entry) stillAt(folder *os.Root) bool {
-	if e.Type != fs.ModeSymlink {
-		return true
+// untouched is false for a link that was written or replaced, and a symlink that was replaced, as `sed -i` does.
+func (k keeper) untouched(folder *os.Root, path string, e entry) bool {
+	switch {
+	case e.Linked:
+		ours := statusOf(k.Shelf.place(path))
+		return ours.is(e.Was) && !ours.writtenSince(e.Was)
+	case e.Type == fs.ModeSymlink:
+		target, _ := folder.Readlink(e.Name)
+		return target == e.Target
 	}
-	target, _ := folder.Readlink(e.Name)
-	return target == e.Target
-}
-
-// A copier copies from a folder of the skeleton to the host's. Each of the host's
-// is opened as a root, so a symlink that another jail plants meanwhile leads nowhere.
-type copier struct {
-	from, to *os.Root
-	result   *Result
-}
-
-// move works only from the shelf, which is on the host's file system.
-func (c copier) move(source, target string, flags uint) error {
-	from, err := c.from.Open(".")
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := c.to.Open(".")
-	if err != nil {
-		return err
-	}
-	defer to.Close()
-	return unix.Renameat2(int(from.Fd()), source, int(to.Fd()), target, flags)
-}
-
-// entry gives the copy another name if its own is taken: it may be all that is left of a moved file.
-func (c copier) entry(name string) error {
-	info, err := c.from.Lstat(name)
-	if err != nil {
-		return err
-	}
-	if err = c.copyAs(info, name); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	if taken, err := c.to.Lstat(name); err == nil && taken.IsDir() && info.IsDir() {
-		return c.contents(name, name)
-	}
-	other := name + ".postern-" + rand.Text()[:6]
-	if err = c.copyAs(info, other); err == nil {
-		c.result.Renamed = append(c.result.Renamed, filepath.Join(c.to.Name(), other))
-	}
-	return err
-}
-
-func (c copier) copyAs(info fs.FileInfo, name string) (err error) {
-	if info.Mode().Type()&^(fs.ModeSymlink|fs.ModeDir) != 0 {
-		return nil // a socket or pipe ends with its processes
-	}
-	if c.move(info.Name(), name, unix.RENAME_NOREPLACE) == nil {
-		return nil
-	}
-	switch info.Mode().Type() {
-	case fs.ModeSymlink:
-		target, err := c.from.Readlink(info.Name())
-		if err != nil {
-			return err
-		}
-		return c.to.Symlink(target, name)
-	case fs.ModeDir:
-		if err = c.to.Mkdir(name, 0o700); err == nil {
-			err = c.contents(info.Name(), name)
-		}
-	default:
-		err = c.file(info.Name(), name)
-	}
-	if err != nil {
-		return err
-	}
-	return errors.Join(c.to.Chmod(name, info.Mode().Perm()), c.to.Chtimes(name, info.ModTime(), info.ModTime()))
-}
-
-func (c copier) contents(source, target string) error {
-	_ = c.from.Chmod(source, 0o700) // the command may have left it unreadable
-	from, err := c.from.OpenRoot(source)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := c.to.OpenRoot(target)
-	if err != nil {
-		return err
-	}
-	defer to.Close()
-	entries, err := fs.ReadDir(from.FS(), ".")
-	for _, e := range entries {
-		if failure := (copier{from, to, c.result}).entry(e.Name()); failure != nil {
-			err = failure
-		}
-	}
-	return err
-}
-
-func (c copier) file(source, target string) error {
-	_ = c.from.Chmod(source, 0o600) // as in contents
-	from, err := c.from.Open(source)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	to, err := c.to.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
+	return true
 }

@@ -84,22 +84,38 @@ func eachLocker(state string, visit func(*locker) error) (failures error) {
 	return failures
 }
 
-// empty removes all but the seals, and then the locker if it has none. The mounts
+// takeTurn keeps other processes from the lockers until the file is closed. It is nil if that cannot be done.
+func (l *locker) takeTurn() *os.File {
+	turn, _ := hold(filepath.Dir(l.dir), false, true)
+	return turn
+}
+
+func (l *locker) has(name string) bool {
+	_, err := os.Lstat(filepath.Join(l.dir, name))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// empty removes what nobody needs any more, and the locker if that is all. The mounts
 // in it belong to the jail's namespace, so from here they are empty folders.
 func (l *locker) empty() {
-	for _, name := range []string{shelfDir, originalsDir} {
-		path := filepath.Join(l.dir, name)
-		if os.RemoveAll(path) != nil {
-			_ = filepath.WalkDir(path, func(path string, e fs.DirEntry, err error) error {
-				if err == nil && e.IsDir() {
-					_ = os.Chmod(path, 0o700) // such as Go's module cache
-				}
-				return nil
-			})
-			_ = os.RemoveAll(path)
+	if l.has(keeperName) {
+		return
+	}
+	removeAll(filepath.Join(l.dir, shelfDir))
+	if !l.has(sealsName) && !l.has(unkeptDir) {
+		removeAll(l.dir)
+	}
+}
+
+func removeAll(path string) {
+	if os.RemoveAll(path) == nil {
+		return
+	}
+	_ = filepath.WalkDir(path, func(path string, e fs.DirEntry, err error) error {
+		if err == nil && e.IsDir() {
+			_ = os.Chmod(path, 0o700) // such as Go's module cache
 		}
-	}
-	if _, err := os.Lstat(filepath.Join(l.dir, sealsName)); err != nil {
-		_ = os.RemoveAll(l.dir)
-	}
+		return nil
+	})
+	_ = os.RemoveAll(path)
 }

@@ -73,7 +73,7 @@ func (v view) makeFolder(f folder) error {
 	switch {
 	case err != nil || f.Path == "/":
 	case f.Path == v.Shelf.Home:
-		err = bind(v.Shelf.Dir, place, false)
+		err = bind(v.Shelf.place(f.Path), place, false)
 	default:
 		err = bind(place, place, false)
 	}
@@ -85,17 +85,12 @@ func carry(path string, e entry) error {
 	if e.Linked {
 		return nil
 	}
-	var err error
-	switch e.Type {
-	case fs.ModeSymlink:
-		if e.Target == "" {
-			return nil
-		}
-		return os.Symlink(e.Target, "."+path)
-	case fs.ModeDir:
-		err = unix.Mkdir("."+path, 0o700)
-	default:
-		err = unix.Mknod("."+path, unix.S_IFREG|0o600, 0)
+	err := e.stub("." + path)
+	if errors.Is(err, fs.ErrExist) { // on the shelf
+		err = nil
+	}
+	if e.Type == fs.ModeSymlink {
+		return err
 	}
 	if err == nil {
 		err = bind(path, "."+path, false)
@@ -104,6 +99,19 @@ func carry(path string, e entry) error {
 		return os.Remove("." + path)
 	}
 	return err
+}
+
+// stub makes the entry's mount point, or the copy of a symlink.
+func (e entry) stub(place string) error {
+	switch {
+	case e.Type == fs.ModeDir:
+		return unix.Mkdir(place, 0o700)
+	case e.Type != fs.ModeSymlink:
+		return unix.Mknod(place, unix.S_IFREG|0o600, 0)
+	case e.Target != "":
+		return os.Symlink(e.Target, place)
+	}
+	return nil
 }
 
 // bind mounts from at to, with all that is mounted below it. It follows a final symlink in neither.

@@ -39,6 +39,7 @@ type entry struct {
 	Type   fs.FileMode
 	Target string // of a symlink, which is copied and not bound
 	Linked bool   // it is on the shelf already
+	Was    status // when it was linked
 }
 
 // A pin makes a name a mount point, which cannot be renamed or removed.
@@ -50,7 +51,7 @@ type pin struct {
 // A plan is a view, and what the host's side must remember about it.
 type plan struct {
 	view
-	dir          string
+	dir, state   string
 	rebuilt      map[string]bool
 	withheld     map[string]bool // never bound in, never copied out
 	placeholders []*os.File
@@ -64,7 +65,7 @@ func newPlan(spec Spec) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{dir: dir, rebuilt: map[string]bool{"/": true, "/run": true}, withheld: map[string]bool{"/proc": true, "/dev": true}}
+	p := &plan{dir: dir, state: spec.State, rebuilt: map[string]bool{"/": true, "/run": true}, withheld: map[string]bool{"/proc": true, "/dev": true}}
 	p.onTrail = map[string]bool{}
 	p.Files, p.Sockets = resolverFiles(), hostSockets()
 	if p.inWithheld(dir) {
@@ -153,7 +154,7 @@ func (p *plan) freeze(path string) error {
 	}
 	p.pin(way)
 	if slices.ContainsFunc(way.steps, func(step string) bool { return !p.rebuilt[filepath.Dir(step)] }) {
-		defer func() { p.seals = append(p.seals, newSeal(path, p.dir)) }() // once it has its placeholder
+		defer func() { p.seals = append(p.seals, newSeal(path, p.dir, p.state)) }() // once it has its placeholder
 	}
 	if !p.rebuilt[filepath.Dir(way.end)] {
 		placeholder, err := holdPlace(way.end)

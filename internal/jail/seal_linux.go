@@ -33,6 +33,8 @@ type seal struct {
 	Links []link      `json:"links"`
 	End   string      `json:"end"`
 	Was   fingerprint `json:"was"`
+
+	state string
 }
 
 type link struct {
@@ -59,13 +61,13 @@ type identity struct {
 	Born   int64  `json:"born"` // tells a reused inode; 0 if the file system does not say
 }
 
-func fingerprintOf(path string) (f fingerprint) {
+func fingerprintOf(path, state string) (f fingerprint) {
 	var stat unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return f
 	}
-	f.Identity = identity{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino, stat.Btime.Sec*1e9 + int64(stat.Btime.Nsec)}
-	f.Linked, f.size = stat.Nlink > 1, stat.Size
+	f.Identity = identity{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino, nanos(stat.Btime)}
+	f.Linked, f.size = stat.Nlink > 1 && hasOtherName(path, state), stat.Size
 	if stat.Size > maxDigested {
 		return f
 	}
@@ -81,8 +83,23 @@ func fingerprintOf(path string) (f fingerprint) {
 	return f
 }
 
-func newSeal(path, dir string) seal {
-	s := seal{Path: path, Dir: dir}
+// hasOtherName does not count the links on shelves, which no other jail can reach.
+func hasOtherName(path, state string) bool {
+	for range 10 { // a jail may start or end meanwhile
+		var before, after unix.Stat_t
+		if unix.Stat(path, &before) != nil {
+			break
+		}
+		shelved := shelvedLinks(state, path)
+		if unix.Stat(path, &after) == nil && after.Ino == before.Ino && after.Nlink == before.Nlink && after.Ctim == before.Ctim {
+			return uint64(after.Nlink) > 1+shelved //nolint:unconvert // it is narrower on some processors
+		}
+	}
+	return true
+}
+
+func newSeal(path, dir, state string) seal {
+	s := seal{Path: path, Dir: dir, state: state}
 	way, _ := follow(path) // a trail that ends in a loop still says where it went
 	for _, name := range way.links {
 		if target, err := os.Readlink(name); err == nil && below(name, dir) {
@@ -90,21 +107,21 @@ func newSeal(path, dir string) seal {
 		}
 	}
 	if below(way.end, dir) {
-		s.End, s.Was = way.end, fingerprintOf(way.end)
+		s.End, s.Was = way.end, fingerprintOf(way.end, state)
 	}
 	return s
 }
 
 // intact reports whether the pins have held, so that any edit was the host's, made in place.
 func (s seal) intact() bool {
-	now := newSeal(s.Path, s.Dir)
+	now := newSeal(s.Path, s.Dir, s.state)
 	return slices.Equal(now.Links, s.Links) && now.End == s.End && now.Was.Identity == s.Was.Identity &&
 		(now.Was.Digest == s.Was.Digest || now.Was.Identity.Born != 0 && !now.Was.Linked && !s.Was.Linked)
 }
 
 // suspect returns the symlink or file that may be the work of a command that has ended, or "".
 func (s seal) suspect() string {
-	now := newSeal(s.Path, s.Dir)
+	now := newSeal(s.Path, s.Dir, s.state)
 	for _, l := range now.Links {
 		if !slices.Contains(s.Links, l) {
 			return l.Name
@@ -132,10 +149,13 @@ func (l *locker) writeSeals(seals []seal) error {
 }
 
 // readSeals finds none in a torn file, since a command starts only after its seals are written.
-func (l *locker) readSeals() []seal {
+func (l *locker) readSeals(state string) []seal {
 	var stored sealsFile
 	if text, err := os.ReadFile(filepath.Join(l.dir, sealsName)); err != nil || json.Unmarshal(text, &stored) != nil || stored.V != sealsVersion {
 		return nil
+	}
+	for i := range stored.Seals {
+		stored.Seals[i].state = state
 	}
 	return stored.Seals
 }
@@ -164,17 +184,16 @@ func (l *locker) lift(seals []seal) (notices error) {
 // liftSeals waits its turn, so that no check sees the seals of a jail that has given up its placeholders.
 func (p *plan) liftSeals() error {
 	if p.locker != nil && p.seals != nil {
-		turn, _ := hold(filepath.Dir(p.locker.dir), false, true)
-		defer turn.Close()
+		defer p.locker.takeTurn().Close()
 	}
 	return p.locker.lift(p.seals)
 }
 
 // CheckSeals refuses files that were replaced while a jail with this [Spec.State] could
-// write them. Call it after reading them. It also finishes for a Postern that was killed.
+// write them. Call it after reading them. It also sets them aside for a Postern that was killed.
 func CheckSeals(state string, files []string) error {
 	return eachLocker(state, func(l *locker) error {
-		seals := l.readSeals()
+		seals := l.readSeals(state)
 		if l.held == nil {
 			if i := slices.IndexFunc(seals, func(s seal) bool { return s.covers(files) && !s.intact() }); i >= 0 {
 				return fmt.Errorf("%q was replaced or removed while a jailed command that can write it is running in %q: end that command first, "+

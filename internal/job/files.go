@@ -66,7 +66,7 @@ func hiddenPaths(policy *rules.Policy, dir string) ([]string, error) {
 	}
 	homes := homes()
 	for _, home := range homes {
-		own = append(own, filepath.Join(home, ".vault-token"), filepath.Join(home, ".local", "state", "postern"))
+		own = append(own, filepath.Join(home, ".vault-token"), jail.StateIn(home))
 	}
 	secrets := policy.SecretFiles()
 	if key := os.Getenv("VAULT_CLIENT_KEY"); key != "" {

@@ -71,6 +71,9 @@ func (j Job) Start() (*Running, error) {
 	if err = cmp.Or(service.CheckSeals(j.Policy), err); err != nil { // before state_dir gets a log
 		return nil, err
 	}
+	if files, found := jail.Recover(spec.State); found {
+		fmt.Fprint(os.Stderr, "postern: an earlier run was killed, so the home folder gets its command's new files only now\n", filesText(files))
+	}
 	r := &Running{job: j, refused: summary{server: j.Stdio != nil}}
 	if r.logFile, err = j.openLog(); err != nil {
 		return nil, fmt.Errorf("opening the log: %w", err)
@@ -147,7 +150,7 @@ func (r *Running) Close() {
 		r.Service.Close()
 	}
 	r.Log.Close()
-	fmt.Fprint(os.Stderr, r.refused.text(r.logFile.Name()), filesText(r.result))
+	fmt.Fprint(os.Stderr, r.refused.text(r.logFile.Name()), filesText(r.result.Files), replacedText(r.result.Replaced))
 	if r.observed.Load() {
 		fmt.Fprintf(os.Stderr, "postern: to turn the observed calls into routes: postern learn %s\n", r.logFile.Name())
 	}

@@ -112,13 +112,19 @@ func (s *summary) text(log string) string {
 	return text.String()
 }
 
-func filesText(r jail.Result) string {
-	text := pathsText("could not keep %d of the command's new files or folders", r.Lost) +
-		pathsText("kept %d of the command's new files or folders under another name, as theirs was taken", r.Renamed)
-	if r.Replaced != nil {
-		text += "postern: " + strings.ReplaceAll(r.Replaced.Error(), "\n", "\npostern: ") + "\n"
+func filesText(f jail.Files) string {
+	text := pathsText("could not keep %d of the command's new files or folders", f.Lost)
+	for _, dir := range f.Unkept {
+		text += fmt.Sprintf("postern: what could not be moved to the home folder is in %q: take what you need, and remove the rest\n", dir)
 	}
-	return text
+	return text + pathsText("kept %d of the command's new files or folders under another name, as theirs was taken", f.Renamed)
+}
+
+func replacedText(notices error) string {
+	if notices == nil {
+		return ""
+	}
+	return "postern: " + strings.ReplaceAll(notices.Error(), "\n", "\npostern: ") + "\n"
 }
 
 func pathsText(format string, paths []string) string {

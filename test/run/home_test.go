@@ -60,9 +60,7 @@ func TestTheHostsOwnWorkInTheHomeFolderIsNotUndone(t *testing.T) {
 	eachUser(t, func(t *testing.T, s *site) {
 		s.host(`cd home; for f in a b c d e; do echo old >$f; done`)
 		job := s.start(`set -e; cd; sed -i s/old/ours/ a b; rm c d; pause; echo late >>e`).paused()
-		// File times move in ticks.
-		s.host(`tick() { touch then; until touch now; test now -nt then; do :; done; }
-			tick; sed -i s/old/host/ home/a home/c home/e; echo host >home/b; echo host >home/d; tick`)
+		s.host(tick + `tick; sed -i s/old/host/ home/a home/c home/e; echo host >home/b; echo host >home/d; tick`)
 		job.resume().want(0, "", "kept 3 of")
 		rig.Equal(t, "the host's files", s.host(`cd home; cat a b c d e a.* b.* e.*`), "host\nhost\nhost\nhost\nhost\nours\nours\nold\nlate\n")
 	})

@@ -26,8 +26,6 @@ const (
 	maxChecks   = 10
 )
 
-var errMoving = errors.New("changed while it was being checked")
-
 // checkerArgs is the command line that checks a server and runs it.
 func checkerArgs(server *rules.Server) []string {
 	digests := map[string]string{}
@@ -56,10 +54,6 @@ func init() {
 	}
 	command := os.Args[3:]
 	program, err := checkFiles(os.Args[2], command[0])
-	// Another jail that starts meanwhile may link a file, which looks like a change.
-	for checks := 1; errors.Is(err, errMoving) && checks < maxChecks; checks++ {
-		program, err = checkFiles(os.Args[2], command[0])
-	}
 	if err != nil {
 		fmt.Println(strings.ReplaceAll(err.Error(), "\n", " "))
 		os.Exit(1)
@@ -82,25 +76,41 @@ func checkFiles(pins, program string) (*checkedFile, error) {
 	if err := json.Unmarshal([]byte(pins), &digests); err != nil {
 		return nil, err
 	}
-	files := map[string]*checkedFile{}
-	for _, path := range slices.Sorted(maps.Keys(digests)) {
-		file, err := checkFile(path, digests[path])
-		if err != nil {
-			return nil, err
-		}
-		files[path] = file
-	}
-	// Hashing takes a while, and the host can still write.
-	for path, file := range files {
-		var now unix.Stat_t
-		if was := file.status; unix.Stat(path, &now) != nil || now.Dev != was.Dev || now.Ino != was.Ino || now.Ctim != was.Ctim {
-			return nil, fmt.Errorf("%q %w", path, errMoving)
-		}
+	files, err := checkUntilStill(slices.Sorted(maps.Keys(digests)), func(path string) (*checkedFile, error) {
+		return checkFile(path, digests[path])
+	})
+	if err != nil {
+		return nil, err
 	}
 	if files[program] == nil {
 		return nil, fmt.Errorf("%q has no digest", program)
 	}
 	return files[program], nil
+}
+
+// checkUntilStill returns once no file has changed since its own check: hashing takes a while, and the
+// host can still write. Another jail that links a file looks like a change, so that file is checked again.
+func checkUntilStill(paths []string, check func(path string) (*checkedFile, error)) (map[string]*checkedFile, error) {
+	files := map[string]*checkedFile{}
+	moved := paths
+	for range maxChecks {
+		for _, path := range moved {
+			file, err := check(path)
+			if err != nil {
+				return nil, err
+			}
+			files[path] = file
+		}
+		if moved = slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return files[path].still() }); len(moved) == 0 {
+			return files, nil
+		}
+	}
+	return nil, fmt.Errorf("%q changed while it was being checked", moved[0])
+}
+
+func (f *checkedFile) still() bool {
+	var now unix.Stat_t
+	return unix.Stat(f.Name(), &now) == nil && now.Dev == f.status.Dev && now.Ino == f.status.Ino && now.Ctim == f.status.Ctim
 }
 
 func checkFile(path string, want rules.Digest) (*checkedFile, error) {

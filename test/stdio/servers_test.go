@@ -74,7 +74,8 @@ func TestChangedFileIsRefusedWithBothDigests(t *testing.T) {
 	script := s.Write("work/server", "#!/bin/sh\necho >ran; echo >>server; mv server other; cat >/dev/null\n")
 	rig.Check(t, os.Chmod(binary, 0o700))
 	rig.Check(t, os.Chmod(script, 0o700))
-	for changed, command := range map[string][]string{binary: {binary, script}, script: {script}} {
+	for _, command := range [][]string{{binary, script}, {script}} {
+		changed := command[0]
 		s.configure("", command...)
 		pinned, before := s.digest(changed), s.read(script)
 		s.want(0, "stdio local", "Read-only file system")

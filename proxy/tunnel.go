@@ -9,9 +9,9 @@ import (
 	"syscall"
 
 	"github.com/postern-proxy/postern/internal/refusal"
-	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/mitm"
+	"github.com/postern-proxy/postern/resolver"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -69,11 +69,10 @@ func (c *call) tunnel(accept func() (*mitm.Stream, error)) error {
 	defer c.release()
 
 	c.record.Enter(telemetry.Connect)
-	dialled, err := c.proxy.pool.DialTunnel(ctx, c.grant)
+	origin, err := c.proxy.pool.DialTunnel(ctx, c.grant)
 	if err != nil {
 		return err
 	}
-	origin := socket.Wrap(dialled.Conn)
 	defer func() { _ = origin.Close() }()
 	if err := c.recordWrite(ctx); err != nil {
 		return err
@@ -87,20 +86,18 @@ func (c *call) tunnel(accept func() (*mitm.Stream, error)) error {
 
 	cut := func() {
 		client.Reset()
-		dialled.Reset()
+		origin.Reset()
 	}
 	defer context.AfterFunc(ctx, cut)()
-	_ = origin.SetLinger(0) // should Postern be killed, the kernel would end the stream cleanly
 	if err := c.carryBytes(client, origin, cut); err != nil {
 		return err
 	}
-	_ = origin.SetLinger(-1)
-	origin.Deliver()
+	origin.Finish()
 	return ctx.Err()
 }
 
 // carryBytes returns once both directions have ended.
-func (c *call) carryBytes(client *mitm.Stream, origin *socket.Conn, cut func()) (err error) {
+func (c *call) carryBytes(client *mitm.Stream, origin *resolver.Stream, cut func()) (err error) {
 	limits, broke := c.grant.Limits(), errBrokeOff("the origin reset the tunnel")
 	up := flow{from: side{client, errClientLeft}, to: side{origin, broke}, limit: limits.Request, tooLarge: errRequestTooLarge(c.grant)}
 	down := flow{from: up.to, to: up.from, limit: limits.Response, tooLarge: errResponseTooLarge(c.grant)}

@@ -2,16 +2,20 @@ package resolver
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"net"
 
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/rules"
 )
 
-// Stream is a raw connection to the origin of a tunnel route.
-type Stream struct{ net.Conn }
+// Stream is a raw connection to the origin of a tunnel route. Until Finish it ends
+// in a reset, also if the process is killed, so that a cut cannot pass for a clean end.
+type Stream struct {
+	net.Conn
+	socket *socket.Conn // Conn itself, or beneath the TLS to an upstream proxy
+}
 
 // DialTunnel returns a new connection, under the same address rules as
 // [Pool.Connect]. It is never pooled, and is the caller's to close.
@@ -29,7 +33,13 @@ func (p *Pool) DialTunnel(ctx context.Context, g *rules.Grant) (*Stream, error) 
 	if err != nil {
 		return nil, orContextError(ctx, err)
 	}
-	return &Stream{conn}, nil
+	beneath, wrapped := socket.Of(conn).(*socket.Conn)
+	if !wrapped {
+		beneath = socket.Wrap(conn)
+		conn = beneath
+	}
+	_ = beneath.SetLinger(0)
+	return &Stream{conn, beneath}, nil
 }
 
 // CloseWrite tells the origin that the sandbox has no more to say.
@@ -40,14 +50,11 @@ func (s *Stream) CloseWrite() error {
 	return errors.ErrUnsupported
 }
 
-// Reset ends the connection in a way that cannot pass for a clean end.
-func (s *Stream) Reset() {
-	socket := s.Conn
-	if toProxy, ok := socket.(*tls.Conn); ok {
-		socket = toProxy.NetConn()
-	}
-	if tcp, ok := socket.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
-	}
-	_ = socket.Close()
+// Finish waits for the origin to take all that was written, and makes Close a clean end.
+func (s *Stream) Finish() {
+	_ = s.socket.SetLinger(-1)
+	s.socket.Deliver()
 }
+
+// Reset cuts the connection now.
+func (s *Stream) Reset() { socket.Reset(s.socket) }

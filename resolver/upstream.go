@@ -19,6 +19,7 @@ import (
 	"unicode"
 
 	"github.com/postern-proxy/postern/internal/refusal"
+	"github.com/postern-proxy/postern/internal/socket"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -134,7 +135,7 @@ func (h *proxyHop) reach(ctx context.Context) (net.Conn, error) {
 	if !d.proxy.TLS {
 		return conn, nil
 	}
-	secure, err := handshake(ctx, conn, d.proxy.Host, d.roots(), false)
+	secure, err := handshake(ctx, socket.Wrap(conn), d.proxy.Host, d.roots(), false)
 	if err != nil {
 		return nil, blameProxy(err)
 	}

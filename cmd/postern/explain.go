@@ -23,6 +23,7 @@ type explanation struct {
 	Sandbox    string `json:"sandbox,omitempty"`
 	Route      string `json:"route,omitempty"`
 	Line       int    `json:"line,omitempty"`
+	Tunnel     bool   `json:"tunnel,omitempty"`
 	Credential string `json:"credential,omitempty"`
 	Limits     string `json:"limits,omitempty"`
 }
@@ -36,6 +37,9 @@ func (e explanation) String() string {
 		return text
 	}
 	text := fmt.Sprintf("allowed by route %q (line %d), for sandbox %q\n", e.Route, e.Line, e.Sandbox)
+	if e.Tunnel {
+		text += "  tunnel: the bytes pass unread, whatever the method and path\n"
+	}
 	if e.Credential != "" {
 		text += "  credential: " + e.Credential + "\n"
 	}
@@ -95,7 +99,7 @@ func callerFor(policy *rules.Policy, sandbox string) (rules.Caller, error) {
 func explainGrant(caller rules.Caller, grant *rules.Grant) explanation {
 	e := explanation{
 		Allowed: true, Sandbox: caller.Name(), Route: grant.Route().Name(), Line: grant.Route().Line(),
-		Limits: grant.Limits().String(),
+		Tunnel: grant.Route().IsTunnel(), Limits: grant.Limits().String(),
 	}
 	if credential := grant.Credential(); credential != nil {
 		e.Credential = credential.Header + ", from " + credential.Source()

@@ -33,7 +33,7 @@ config sets state_dir, name that config here too.`,
 type desks struct{ config *configFlag }
 
 func (d desks) reach() (hatch.Approvals, error) {
-	dir, err := d.config.stateDir()
+	dir, err := d.config.hatchDir()
 	return hatch.Approvals{StateDir: dir, Warn: func(err error) { fmt.Fprintln(os.Stderr, "postern: warning:", err) }}, err
 }
 

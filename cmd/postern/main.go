@@ -112,18 +112,20 @@ func (c *configFlag) named() string { return cmp.Or(c.path, os.Getenv("POSTERN_C
 func (c *configFlag) file() string { return cmp.Or(c.named(), "postern.yaml") }
 
 func (c *configFlag) load() (*rules.Policy, error) {
-	policy, err := rules.Load(c.file())
+	policy, err := service.Load(c.file())
 	if errors.Is(err, fs.ErrNotExist) && c.named() == "" {
 		return nil, errors.New("there is no postern.yaml here: write one with `postern init`, or name one with --config or POSTERN_CONFIG")
-	} else if err != nil {
-		return nil, err
 	}
-	return policy, service.CheckSeals(policy)
+	return policy, err
 }
 
 // stateDir is that of the config that serve would read, or with no config, the default.
-func (c *configFlag) stateDir() (string, error) {
-	policy, err := rules.Load(c.file())
+func (c *configFlag) stateDir() (string, error) { return c.stateDirOf(service.Load(c.file())) }
+
+// hatchDir is stateDir for reaching a running Postern, which must work while its config is refused.
+func (c *configFlag) hatchDir() (string, error) { return c.stateDirOf(rules.Load(c.file())) }
+
+func (c *configFlag) stateDirOf(policy *rules.Policy, err error) (string, error) {
 	switch {
 	case err == nil && policy.Settings().StateDir != "":
 		return policy.Settings().StateDir, nil

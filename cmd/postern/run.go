@@ -9,6 +9,7 @@ import (
 
 	"github.com/postern-proxy/postern/internal/jail"
 	"github.com/postern-proxy/postern/internal/job"
+	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/rules"
 )
 
@@ -70,7 +71,7 @@ func (f runFlags) run(cmd *cobra.Command, config string, args []string) (int, er
 	if err := jail.Supported(); err != nil {
 		return 0, err
 	}
-	policy, err := rules.LoadJob(config, f.Job)
+	policy, err := service.LoadJob(config, f.Job)
 	if errors.As(err, new(*rules.JobError)) {
 		return 0, usageError{err}
 	} else if err != nil {

@@ -42,7 +42,7 @@ func (f *fleetFlags) reach(ctx context.Context) (control.Client, error) {
 	policy, err := f.config.load()
 	if f.url == "" {
 		shared := policy != nil && policy.Settings().Store.Redis != ""
-		dir, err := f.config.stateDir()
+		dir, err := f.config.hatchDir()
 		if err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern-proxy/postern/internal/service"
 	"github.com/postern-proxy/postern/internal/stdio"
 	"github.com/postern-proxy/postern/rules"
 )
@@ -34,7 +35,7 @@ and 1 if the server is refused or ends by itself.`,
 		if config.named() == "" {
 			return usageError{errors.New("name the config with --config or POSTERN_CONFIG: stdio never reads ./postern.yaml by default")}
 		}
-		policy, err := rules.LoadJob(config.named(), rules.Job{})
+		policy, err := service.LoadJob(config.named(), rules.Job{})
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"github.com/postern-proxy/postern/internal/jail"
 	"github.com/postern-proxy/postern/internal/telemetry"
 	"github.com/postern-proxy/postern/internal/toolgate"
 	"github.com/postern-proxy/postern/internal/tools"
@@ -26,15 +25,6 @@ func readLock(policy *rules.Policy) (*tools.Lock, error) {
 		}
 	}
 	return lock, CheckSeals(policy)
-}
-
-// CheckSeals refuses a policy whose files a jailed command may have written. Call it after reading them.
-func CheckSeals(policy *rules.Policy) error {
-	state, err := rules.DefaultStateDir()
-	if err != nil {
-		return nil // no jail of this user's had a place for seals either
-	}
-	return jail.CheckSeals(state, policy.PolicyFiles())
 }
 
 // Gate is the tool gate.

@@ -70,7 +70,7 @@ type candidate struct {
 }
 
 func (s *Service) prepare(path string) (candidate, error) {
-	policy, err := rules.Load(path)
+	policy, err := Load(path)
 	if err != nil {
 		return candidate{}, err
 	}

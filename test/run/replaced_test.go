@@ -3,7 +3,10 @@
 package run
 
 import (
+	"errors"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/postern-proxy/postern/test/rig"
@@ -113,5 +116,39 @@ func TestABinaryThatTheHostInstallsIsOutOfReach(t *testing.T) {
 		s.host(`echo built >new; mv new home/project/postern`)
 		job.resume().want(0, "", setAside)
 		rig.Equal(t, "what was set aside", s.host("cat home/project/postern*"), "built\n")
+	})
+}
+
+// The config is a FIFO, so that the test can end the first run in the middle of the read.
+func TestAReplacedConfigIsRefusedIfItsRunEndsWhileItIsRead(t *testing.T) {
+	eachUser(t, func(t *testing.T, s *site) {
+		for status, args := range map[int][]string{125: {"run", "echo", "ran"}, 1: {"contract"}} {
+			config := s.config(projectConfig, "routes: []\n")
+			job := s.start("pause", config).paused()
+			s.host(`mkfifo new; mv new ` + projectConfig)
+			reader := s.launch(s.command(s.binary, append([]string{config}, args...)...))
+			var fifo *os.File
+			rig.Eventually(t, "the read", func() bool {
+				fifo, _ = os.OpenFile(s.path(projectConfig), os.O_WRONLY|syscall.O_NONBLOCK, 0)
+				return fifo != nil
+			})
+			job.resume().want(0, "", setAside)
+			_, err := fifo.WriteString("observe: true\n")
+			rig.Check(t, errors.Join(err, fifo.Close()))
+			reader.want(status, "", "was replaced")
+		}
+	})
+}
+
+func TestAReplacedConfigCannotNameTheStateFolder(t *testing.T) {
+	eachUser(t, func(t *testing.T, s *site) {
+		config := s.config(projectConfig, "routes: []\n")
+		job := s.start("pause", config).paused()
+		s.host(`cp -r home/.local/state/postern home/project/forged; echo "{routes: [], state_dir: forged}" >new; mv new ` + projectConfig)
+		for _, args := range [][]string{{"trust", "export", s.path("trust")}, {"ca", "rotate"}, {"audit", "verify"}} {
+			s.launch(s.command(s.binary, append(args, config)...)).want(1, "", "end that command first")
+		}
+		rig.Check(t, s.command(s.binary, "approvals", "list", config).Run())
+		job.resume().want(0, "", setAside)
 	})
 }

@@ -63,9 +63,9 @@ func TestWorkThatCannotReachTheHomeFolderIsLeftToTheUser(t *testing.T) {
 func TestALateWriteSurvivesWhateverTheOtherSideDoesNext(t *testing.T) {
 	eachUser(t, func(t *testing.T, s *site) {
 		for name, between := range map[string]func(){"alone": func() {}, "beside another run": func() { s.start("true").want(0, "") }} {
-			s.host(`cd home; rm -f [a-e] [a-e].*; for f in a b c d e; do echo old >$f; done`)
-			job := s.start(`set -e; cd; sed -i s/old/ours/ a; rm b; pause; echo late >>c; echo again >d; pause; sed -i s/ours/twice/ a; touch e.new`).paused()
-			s.host(tick + `tick; echo host >>home/a; echo host >>home/b; sed -i s/old/host/ home/c; rm home/d; cp -p home/e e; tick`)
+			s.host(`cd home; rm -f [a-d] [a-d].*; for f in a b c d; do echo old >$f; done`)
+			job := s.start(`set -e; cd; sed -i s/old/ours/ a; rm b; pause; echo late >>c; echo again >d; pause; sed -i s/ours/twice/ a; touch a-later; rm a-later`).paused()
+			s.host(tick + `tick; echo host >>home/a; echo host >>home/b; sed -i s/old/host/ home/c; rm home/d; tick`)
 			job.resume().paused()
 			s.host(tick + `tick; sed -i s/host/twice/ home/c; tick`)
 			between()
@@ -137,5 +137,25 @@ func TestACommandRunsHoweverFullTheHomeFoldersDiskIs(t *testing.T) {
 		s.host(`cd home/project; i=0; while touch $i 2>/dev/null; do i=$((i+1)); done; rm $(seq 15)`)
 		s.start("cat ~/notes; echo work >~/new").want(0, "old\n")
 		rig.Equal(t, "the host's files", s.host(`cat home/new; ls "$1"`, jails), "work\nlock\n")
+	})
+}
+
+func TestTwoRunsThatReplaceOneFileBothKeepTheirWork(t *testing.T) {
+	eachUser(t, func(t *testing.T, s *site) {
+		s.host(`echo old >home/rc`)
+		first, second := s.start(`sed -i s/old/first/ ~/rc; pause`).paused(), s.start(`sed -i s/old/second/ ~/rc; pause`).paused()
+		first.resume()
+		second.resume().want(0, "")
+		first.want(0, "")
+		rig.Equal(t, "the host's files", s.host(`sort home/rc*`), "first\nsecond\n")
+	})
+}
+
+func TestAHomeWithManySubfoldersIsMountedAndNotLinked(t *testing.T) {
+	eachUser(t, func(_ *testing.T, s *site) {
+		s.host(`cd home; touch rc; mkdir $(seq 249)`) // and the project
+		s.start(`stat -c %h ~/rc`).want(0, "2\n")
+		s.host(`mkdir home/more`)
+		s.start(`stat -c %h ~/rc`).want(0, "1\n")
 	})
 }

@@ -1,4 +1,4 @@
-.PHONY: build test lint demo bench bench-more soak endurance fuzz dist dist-check
+.PHONY: build test lint demo bench bench-more soak endurance fuzz pgo dist dist-check
 
 # Passed to go test, as in: make test PACKAGES=./rules TESTFLAGS=-race
 PACKAGES ?= ./...
@@ -17,8 +17,8 @@ test:
 # The cache is this checkout's own: findings cached by another have paths that no exclusion matches.
 lint:
 	@scripts/install-tools lint
-	PATH="$(CURDIR)/.tools/conda/bin:$$PATH" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run --allow-parallel-runners $(PACKAGES)
-	go vet $(PACKAGES)
+	GOFLAGS="$$(go env GOFLAGS) -pgo=off" PATH="$(CURDIR)/.tools/conda/bin:$$PATH" GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache" golangci-lint run --allow-parallel-runners $(PACKAGES)
+	go vet -pgo=off $(PACKAGES)
 
 demo: build
 	go run ./test/demo bin/postern
@@ -39,6 +39,9 @@ bench-more: build
 
 fuzz:
 	scripts/fuzz 5m
+
+pgo: build
+	scripts/pgo
 
 dist:
 	scripts/dist dist $(TARGETS)

@@ -95,7 +95,7 @@ var buildPostern = sync.OnceValue(func() build {
 	}
 	defer lock.Close()
 
-	args := []string{"build", "-buildvcs=false", "-o", path}
+	args := []string{"build", "-buildvcs=false", "-pgo=off", "-o", path}
 	info, ok := debug.ReadBuildInfo()
 	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")

@@ -55,7 +55,7 @@ func parseOptions() (options, error) {
 	var opts options
 	wantRows := flag.String("rows", "", "the rows to measure (default all)")
 	wantProxies := flag.String("proxies", strings.Join(programs, ","), "the proxies to measure")
-	flag.IntVar(&opts.rounds, "rounds", 5, "how often each figure is measured")
+	flag.IntVar(&opts.rounds, "rounds", 9, "how often each figure is measured")
 	flag.DurationVar(&opts.duration, "duration", time.Second, "the length of one measurement")
 	flag.StringVar(&opts.cpuProfile, "cpuprofile", "", "write Postern's CPU profile to `file`; each measurement replaces it")
 	flag.StringVar(&opts.mutexProfile, "mutexprofile", "", "likewise its mutex profile, and let it use both cores")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"container/list"
 	"context"
-	"crypto/tls"
 	"errors"
 	"log"
 	"net"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/postern-proxy/postern/internal/fdlimit"
+	"github.com/postern-proxy/postern/internal/socket"
 )
 
 const maxVisitors = 1024
@@ -49,7 +49,8 @@ func (v *visitors) note(conn net.Conn, state http.ConnState) {
 	switch place := v.places[conn]; {
 	case state == http.StateNew:
 		if v.places[conn] = v.order.PushBack(conn); v.order.Len() > v.limit {
-			hangUp(v.forget(v.order.Front()))
+			// Beneath TLS, whose last message would wait for the peer to read.
+			_ = socket.Of(v.forget(v.order.Front())).Close()
 		}
 	case place == nil:
 	case state == http.StateClosed:
@@ -63,14 +64,6 @@ func (v *visitors) forget(place *list.Element) net.Conn {
 	conn := v.order.Remove(place).(net.Conn)
 	delete(v.places, conn)
 	return conn
-}
-
-// hangUp leaves out TLS's last message, which would wait for the peer to read.
-func hangUp(conn net.Conn) {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	_ = conn.Close()
 }
 
 // panicsOnly is an HTTP server's error log, less the failed handshakes and the like that any visitor could flood it with.

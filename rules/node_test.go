@@ -48,7 +48,7 @@ func (u *nodeURL) leadsTo(target Target) bool {
 }
 
 func FuzzLocationAgainstNode(f *testing.F) {
-	for _, seed := range []string{"/x", "../y/./z?q=%7e'", "//b.test:0443/%2e", "HTTPS://[::1]:8/é", "?", "http://1.2.3.4#@b", `/\b`, "a:b", "x/.."} {
+	for _, seed := range []string{"/x", "../y/./z?q=%7e'", "//b.test:0443/%2e", "HTTPS://[::1]:8/é", "?", "http://1.2.3.4#@b", `/\b`, "a:b", "x/..", "/a/.b/."} {
 		f.Add(seed)
 	}
 	const base = "https://a.test/dir/page?q"
@@ -65,6 +65,7 @@ func FuzzLocationAgainstNode(f *testing.F) {
 			case theirs == nil:
 			case !theirs.leadsTo(target):
 				t.Fatalf("%q leads to %v, but in Node to %+v", location, target, theirs)
+			case hasDotSegment(theirs.Path): // Node leaves some in, and the call that follows is then refused
 			case encoding == "utf8" && utf8.ValidString(location) && placeOf(target, theirs.Path+theirs.Query) != placeOf(target, uri):
 				t.Fatalf("%q is %q, but in Node %+v: its hops would go uncounted", location, uri, theirs)
 			}

@@ -15,6 +15,10 @@ var (
 	sessionVariables = []string{"SHELL", "PWD", "TERM", "TERMINFO", "COLORTERM", "NO_COLOR", "COLUMNS", "LINES", "EDITOR", "VISUAL", "PAGER", "CI"}
 )
 
+// gitSettings keep git off HTTP/2. There, with Debian 12's libcurl, a push hangs if
+// the server's window closes within the last 2 KiB, as it can when the origin is slow.
+var gitSettings = []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.version", "GIT_CONFIG_VALUE_0=HTTP/1.1"}
+
 // Environment returns the command's variables: the inherited ones, dummy keys,
 // and extras, each NAME or NAME=VALUE. An error is a mistake in extras.
 func Environment(policy *rules.Policy, extras []string) ([]string, error) {
@@ -31,6 +35,7 @@ func environment(policy *rules.Policy, inherited []string, setting string, extra
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.Contains(inherited, name) && !strings.HasPrefix(name, "LC_")
 	})
+	env = append(env, gitSettings...)
 	for _, name := range policy.SandboxEnv() {
 		env = append(env, name+"="+rules.DummyKey)
 	}

@@ -70,6 +70,7 @@ func TestGitClonesAndPushesThreeMegabytes(t *testing.T) {
 	f.cloneAndCommit(j)
 	pushed := j.run("sh", "-c", "cd app && git push && git rev-parse HEAD")
 	pushed.want(f.head())
+	j.run(f.git, "config", "http.version").want("HTTP/1.1") // some versions of libcurl hang on this push otherwise
 	rig.Equal(t, "the branch moved", f.head() != before, true)
 	rig.Equal(t, "the size of what arrived", f.shell("git -C acme/app.git cat-file -s main:noise"), "3145728\n")
 }

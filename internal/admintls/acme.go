@@ -42,7 +42,10 @@ func fromACME(ctx context.Context, opts Options) (*tls.Config, error) {
 	issuer := certmagic.NewACMEIssuer(magic, template)
 	issuer.TestCA = "" // or retries would go to Let's Encrypt's staging directory
 	magic.Issuers = []certmagic.Issuer{issuer}
-	if err := magic.ManageAsync(ctx, []string{host}); err != nil {
+	// ManageAsync would load a stored certificate in the background, and the first visitors would find none.
+	if _, err := magic.CacheManagedCertificate(ctx, host); err == nil {
+		go cache.RenewManagedCertificates(ctx) //nolint:errcheck // a failure comes as an event
+	} else if err := magic.ManageAsync(ctx, []string{host}); err != nil {
 		return nil, fmt.Errorf("admin.acme: %w", err)
 	}
 	config := serving(magic.GetCertificate)

@@ -67,6 +67,7 @@ func TestACMEGetsACertificateThatOutlastsARestart(t *testing.T) {
 	serial := func() string {
 		response, err := browser.Get(s.url)
 		if err != nil {
+			t.Log(err)
 			return ""
 		}
 		defer response.Body.Close()

@@ -16,7 +16,7 @@ import (
 
 func TestNoSandboxReachesListenAdmin(t *testing.T) {
 	if s := newSite(t); s != nil {
-		s.checkOutOfReach(`admin: "127.0.0.1:40001"`)
+		s.checkOutOfReach(`admin: "127.0.0.1:40000"`)
 	}
 }
 
@@ -29,8 +29,8 @@ func TestNoSandboxReachesThePageStartedOnDemand(t *testing.T) {
 // checkOutOfReach opens all of loopback to a sandbox, on every port that the page can get.
 func (s *site) checkOutOfReach(listen string) {
 	t := s.t
-	const first, last = 40000, 40099
-	rig.Check(t, os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", fmt.Append(nil, first, last), 0)) // the namespace's own
+	const first, last = 40000, 40099 // the first is listen.admin's, so the kernel must not give it away
+	rig.Check(t, os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", fmt.Append(nil, first+1, last), 0)) // the namespace's own
 	other := s.PlainOrigin("local.example.com", nil)
 	routes, plain := "routes:\n", "plain_http:\n"
 	for port := first; port <= last; port++ {

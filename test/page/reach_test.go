@@ -29,7 +29,7 @@ func TestNoSandboxReachesThePageStartedOnDemand(t *testing.T) {
 // checkOutOfReach opens all of loopback to a sandbox, on every port that the page can get.
 func (s *site) checkOutOfReach(listen string) {
 	t := s.t
-	const first, last = 40000, 40099 // the first is listen.admin's, so the kernel must not give it away
+	const first, last = 40000, 40099                                                                        // the first is listen.admin's, so the kernel must not give it away
 	rig.Check(t, os.WriteFile("/proc/sys/net/ipv4/ip_local_port_range", fmt.Append(nil, first+1, last), 0)) // the namespace's own
 	other := s.PlainOrigin("local.example.com", nil)
 	routes, plain := "routes:\n", "plain_http:\n"
